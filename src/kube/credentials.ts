@@ -1,0 +1,58 @@
+import { readFileSync } from 'node:fs';
+import type { Agent } from 'node:http';
+import type { AgentOptions } from 'node:https';
+import { join } from 'node:path';
+import { type Clock, MINUTE } from './clock.ts';
+import { ExplainedError, messageOf } from './errors.ts';
+
+/** Where a cluster is, and how to prove who we are to it. */
+export interface Credentials {
+  readonly server: URL;
+  /** The namespace of the pod or context. */
+  readonly namespace: string;
+  /** Asked before every request. `rejected` says that the last answer got a 401. */
+  identity(rejected: boolean): Identity | Promise<Identity>;
+}
+
+export interface Identity {
+  headers: Record<string, string>;
+  tls: Pick<AgentOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
+  /** Replaces the usual agent, to go through a proxy. */
+  proxyAgent?: Agent;
+}
+
+export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** A pod's own credentials. The kubelet rotates the files, so they are read again each minute and after a 401. */
+export function podCredentials(host: string, port: string, folder: string, clock: Clock): Credentials {
+  const read = (file: string): string => {
+    try {
+      return readFileSync(join(folder, file), 'utf8').trim();
+    } catch (error) {
+      throw new ExplainedError(
+        `cannot read the pod's service account (${messageOf(error)}); set automountServiceAccountToken`,
+      );
+    }
+  };
+  const readIdentity = (): Identity => ({
+    headers: { authorization: `Bearer ${read('token')}` },
+    tls: { ca: read('ca.crt') },
+  });
+  let identity = readIdentity();
+  let readAt = clock.elapsed();
+  return {
+    server: new URL(`https://${host.includes(':') ? `[${host}]` : host}:${port}`),
+    namespace: read('namespace'),
+    identity(rejected) {
+      if (rejected || clock.elapsed() - readAt > MINUTE) {
+        readAt = clock.elapsed();
+        try {
+          identity = readIdentity();
+        } catch {
+          // The old token may well be good, and if it is not, the server says so.
+        }
+      }
+      return identity;
+    },
+  };
+}
