@@ -1,0 +1,100 @@
+import * as z from 'zod';
+import type { Client } from '../kube/client.ts';
+import { hasStatus } from '../kube/errors.ts';
+import { sameJson } from '../kube/json.ts';
+import { formatTime, type KubeObject } from '../kube/objects.ts';
+import type { Resource } from '../kube/resources.ts';
+import { shorten } from './events.ts';
+
+const conditionSchema = z.object({
+  type: z.string().max(316).describe('What the condition is about.'),
+  status: z.enum(['True', 'False', 'Unknown']).describe('Whether it holds.'),
+  reason: z.string().max(1024).describe('Why, in one word.'),
+  message: z.string().max(32_768).describe('Why, for people.'),
+  observedGeneration: z.int().optional().describe('The generation that it was judged at.'),
+  lastTransitionTime: z.string().meta({ format: 'date-time', description: 'When the status last changed.' }),
+});
+
+/** The status fields that every kind of ours has. */
+export const commonStatusShape = {
+  observedGeneration: z.int().default(-1).describe('The last generation that was acted on in full.'),
+  conditions: z
+    .array(conditionSchema)
+    .optional()
+    .meta({
+      description: 'The state of the object.',
+      'x-kubernetes-list-type': 'map',
+      'x-kubernetes-list-map-keys': ['type'],
+    }),
+};
+
+export type Condition = z.infer<typeof conditionSchema>;
+/** A condition before `writeStatus` stamps it. */
+export type Finding = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+
+export interface CommonStatus {
+  observedGeneration?: number;
+  conditions?: Condition[] | undefined;
+}
+
+export function finding(type: string, holds: boolean, reason: string, message: string): Finding {
+  return { type, status: holds ? 'True' : 'False', reason, message };
+}
+
+/**
+ * `Ready`, and beside it the condition by which Flux and Argo CD tell work under way (`reconciling`) from a
+ * failure that waits for a person (`stalled`).
+ */
+export function readiness(state: 'ready' | 'reconciling' | 'stalled', reason: string, message: string): Finding[] {
+  const ready = finding('Ready', state === 'ready', reason, message);
+  return state === 'ready'
+    ? [ready]
+    : [ready, finding(state === 'stalled' ? 'Stalled' : 'Reconciling', true, reason, message)];
+}
+
+export function findCondition(object: { status?: CommonStatus | undefined }, type: string): Condition | undefined {
+  return object.status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** Whether the condition is True, and was judged on the present spec. */
+export function conditionHolds(object: KubeObject & { status?: CommonStatus | undefined }, type: string): boolean {
+  const condition = findCondition(object, type);
+  return condition?.status === 'True' && condition.observedGeneration === object.metadata.generation;
+}
+
+export type StatusUpdate<Status> = Omit<Status, keyof CommonStatus> & {
+  conditions: Finding[];
+  /** Default: the object's generation. */
+  observedGeneration?: number;
+};
+
+/**
+ * Replaces the whole status, unless it is equal already, and returns the object as it now is. The write is guarded
+ * by the version that was read, so a pass that writes twice must pass on what the first write returned.
+ */
+export async function writeStatus<T extends KubeObject & { status?: CommonStatus | undefined }>(
+  client: Client,
+  resource: Resource<T>,
+  object: T,
+  update: StatusUpdate<NonNullable<T['status']>>,
+  now: number,
+): Promise<T> {
+  const { generation, resourceVersion } = object.metadata;
+  const conditions = update.conditions.map((found): Condition => {
+    const before = findCondition(object, found.type);
+    const lastTransitionTime = before?.status === found.status ? before.lastTransitionTime : formatTime(now);
+    return { ...found, message: shorten(found.message, 8192), observedGeneration: generation, lastTransitionTime };
+  });
+  const status = { ...update, observedGeneration: update.observedGeneration ?? generation, conditions };
+  if (sameJson(status, object.status)) return object;
+  const patch = [
+    { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
+    { op: 'add', path: '/status', value: status },
+  ];
+  try {
+    return await client.patch(resource, object.metadata, patch, { subresource: 'status' });
+  } catch (error) {
+    if (hasStatus(error, 404)) return object;
+    throw error;
+  }
+}

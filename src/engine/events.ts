@@ -1,0 +1,120 @@
+import { randomBytes } from 'node:crypto';
+import type { Client } from '../kube/client.ts';
+import { type Clock, MINUTE } from '../kube/clock.ts';
+import { messageOf } from '../kube/errors.ts';
+import { formatMicroTime, keyOf, type Metadata } from '../kube/objects.ts';
+import { events, type Resource } from '../kube/resources.ts';
+import type { Logger } from './logger.ts';
+
+/** The object that an Event is about. */
+export interface Subject {
+  resource: Resource;
+  metadata: Pick<Metadata, 'name' | 'namespace' | 'uid'>;
+}
+
+interface Unsent {
+  subject: Subject;
+  type: 'Normal' | 'Warning';
+  reason: string;
+  note: string;
+  time: number;
+}
+
+export interface RecorderOptions {
+  /** Absent in a dry run, which only logs. */
+  client: Client | undefined;
+  clock: Clock;
+  log: Logger;
+  instance: string;
+}
+
+const LONGEST_BACKLOG = 10_000;
+const LONGEST_NOTE = 1000;
+const REPEAT_WARNINGS_AFTER = 30 * MINUTE;
+
+/** Logs what happened, and records it as an Event in the background. An Event never delays or fails a pass. */
+export class EventRecorder {
+  readonly #options: RecorderOptions;
+  readonly #backlog: Unsent[] = [];
+  /** When each recent Warning was raised, oldest first. */
+  readonly #warned = new Map<string, number>();
+  #sending: Promise<void> | undefined;
+
+  constructor(options: RecorderOptions) {
+    this.#options = options;
+  }
+
+  get unsent(): number {
+    return this.#backlog.length + (this.#sending ? 1 : 0);
+  }
+
+  normal(subject: Subject, reason: string, note: string): void {
+    this.#record({ subject, type: 'Normal', reason, note, time: this.#options.clock.now() });
+  }
+
+  /** The same Warning is not repeated for half an hour, so a retry loop may call this freely. */
+  warning(subject: Subject, reason: string, note: string): void {
+    const time = this.#options.clock.now();
+    for (const [warning, raisedAt] of this.#warned) {
+      if (time - raisedAt < REPEAT_WARNINGS_AFTER && this.#warned.size < LONGEST_BACKLOG) break;
+      this.#warned.delete(warning);
+    }
+    const warning = `${subject.metadata.uid} ${reason} ${note}`;
+    if (this.#warned.has(warning)) return;
+    this.#warned.set(warning, time);
+    this.#record({ subject, type: 'Warning', reason, note, time });
+  }
+
+  async flush(): Promise<void> {
+    await this.#sending;
+  }
+
+  #record(event: Unsent): void {
+    const { client, log } = this.#options;
+    const { subject, reason, note } = event;
+    log[event.type === 'Normal' ? 'info' : 'warn'](
+      { kind: subject.resource.kind, object: keyOf(subject.metadata), reason },
+      note,
+    );
+    if (!client || this.#backlog.length >= LONGEST_BACKLOG) return;
+    this.#backlog.push(event);
+    this.#sending ??= this.#sendAll(client);
+  }
+
+  /** One at a time, so that in a burst the deliveries themselves go first. */
+  async #sendAll(client: Client): Promise<void> {
+    for (let event = this.#backlog.shift(); event; event = this.#backlog.shift()) {
+      await this.#send(client, event).catch((error: unknown) =>
+        this.#options.log.warn({}, `could not record an Event: ${messageOf(error)}`),
+      );
+    }
+    this.#sending = undefined;
+  }
+
+  async #send(client: Client, { subject, type, reason, note, time }: Unsent): Promise<void> {
+    const { name, namespace, uid } = subject.metadata;
+    const { apiVersion, kind } = subject.resource;
+    const event = {
+      apiVersion: events.apiVersion,
+      kind: events.kind,
+      metadata: {
+        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${randomBytes(8).toString('hex')}`,
+        namespace: namespace ?? 'default',
+      },
+      eventTime: formatMicroTime(time),
+      type,
+      reason,
+      action: reason,
+      note: shorten(note, LONGEST_NOTE),
+      regarding: { apiVersion, kind, name, namespace, uid },
+      reportingController: 'knockon.dev/knockon',
+      reportingInstance: this.#options.instance.slice(0, 128),
+    };
+    await client.create(events, event, { metadataOnly: true });
+  }
+}
+
+/** Cuts text to about this many bytes. */
+export function shorten(text: string, bytes: number): string {
+  return Buffer.byteLength(text) <= bytes ? text : `${Buffer.from(text).toString('utf8', 0, bytes - 6)}…`;
+}

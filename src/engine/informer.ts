@@ -1,0 +1,133 @@
+import type { Client, Write } from '../kube/client.ts';
+import type { Clock } from '../kube/clock.ts';
+import { ExplainedError, hasStatus, messageOf } from '../kube/errors.ts';
+import { type KubeObject, versionReached } from '../kube/objects.ts';
+import { resourceName } from '../kube/resources.ts';
+import { matchesSelector } from '../kube/selectors.ts';
+import { listAndWatch } from '../kube/watch.ts';
+import type { Logger } from './logger.ts';
+import type { Store } from './store.ts';
+
+export interface InformerOptions {
+  client: Client;
+  clock: Clock;
+  log: Logger;
+  connectionLife: number;
+}
+
+/** Keeps one namespace of a store, or all of it, equal to the cluster. */
+export class Informer<T extends KubeObject> {
+  readonly #store: Store<T>;
+  readonly #namespace: string | undefined;
+  readonly #options: InformerOptions;
+  readonly #awaited = new Map<Write, () => void>();
+  #resourceVersion = '';
+  #problem: string | undefined;
+
+  constructor(store: Store<T>, namespace: string | undefined, options: InformerOptions) {
+    this.#store = store;
+    this.#namespace = namespace;
+    this.#options = options;
+  }
+
+  get failing(): boolean {
+    return this.#problem !== undefined;
+  }
+
+  /** Resolves once the first list is in, and runs on until `signal` aborts. Rejects if waiting cannot help. */
+  start(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => void this.#run(signal, resolve).catch(reject));
+  }
+
+  /** Gives undefined if the store shows this write already, or never will. Otherwise resolves when it does. */
+  catchUp(write: Write): Promise<void> | undefined {
+    return this.#shows(write) ? undefined : new Promise((resolve) => this.#awaited.set(write, resolve));
+  }
+
+  async #run(signal: AbortSignal, onSynced: () => void): Promise<void> {
+    const { client, clock, connectionLife } = this.#options;
+    const store = this.#store;
+    const { resource, labels, name, metadataOnly, optional } = store.watch;
+    const namespace = this.#namespace;
+    const query = { namespace, labels, metadataOnly, fieldSelector: name && `metadata.name=${name}` };
+    let synced = false;
+    let listed: T[] = [];
+    for await (const event of listAndWatch(client, resource, { ...query, clock, signal, connectionLife })) {
+      switch (event.type) {
+        case 'listing':
+          listed = [];
+          continue;
+        case 'page':
+          listed.push(...event.objects.map((object) => store.trim(object)));
+          continue;
+        case 'listed':
+          store.replace(listed.splice(0), namespace);
+          break;
+        case 'changed':
+          store.set(store.trim(event.object, clock.now()));
+          break;
+        case 'deleted':
+          store.delete(event.object.metadata);
+          break;
+        case 'bookmark':
+          break;
+        case 'failed':
+          if (optional && hasStatus(event.error, 404)) {
+            store.replace([], namespace);
+            break;
+          }
+          if (!synced && hasStatus(event.error, 401, 403, 404)) throw new ExplainedError(this.#explain(event.error));
+          this.#report(this.#explain(event.error));
+          continue;
+      }
+      if ('resourceVersion' in event) this.#resourceVersion = event.resourceVersion;
+      this.#report(undefined);
+      this.#releaseAwaited();
+      if (!synced) onSynced();
+      synced = true;
+    }
+    onSynced();
+  }
+
+  #shows(write: Write): boolean {
+    const { resource, labels, name: onlyName } = this.#store.watch;
+    const name = 'stored' in write ? write.stored : write.deleted;
+    if (write.resource.plural !== resource.plural || write.resource.group !== resource.group) return true;
+    if (this.#namespace !== undefined && name.namespace !== this.#namespace) return true;
+    if (onlyName !== undefined && name.name !== onlyName) return true;
+
+    const cached = this.#store.get(name)?.metadata;
+    if ('deleted' in write) {
+      // With no uid, a namesake made since cannot be told from what was deleted, so there is nothing to wait for.
+      return cached?.uid !== (write.deleted.uid ?? '') || cached.deletionTimestamp !== undefined;
+    }
+    const outsideSelector = cached === undefined && !matchesSelector(labels, write.stored.labels);
+    return outsideSelector || versionReached(this.#resourceVersion, write.stored.resourceVersion);
+  }
+
+  #releaseAwaited(): void {
+    for (const [write, release] of this.#awaited) {
+      if (!this.#shows(write)) continue;
+      this.#awaited.delete(write);
+      release();
+    }
+  }
+
+  #explain(error: unknown): string {
+    const name = resourceName(this.#store.watch.resource);
+    const where = this.#namespace ? ` in namespace ${this.#namespace}` : '';
+    if (hasStatus(error, 403)) return `missing permission to list and watch ${name}${where}: ${error.message}`;
+    if (hasStatus(error, 404))
+      return `the cluster does not serve ${name}; install its CRD (ours: knockon crds | kubectl apply --server-side -f -)`;
+    return `cannot watch ${name}${where}: ${messageOf(error)}`;
+  }
+
+  /** Logs a problem once, however often it repeats. */
+  #report(problem: string | undefined): void {
+    if (problem === this.#problem) return;
+    this.#problem = problem;
+    const { log } = this.#options;
+    if (problem) log.warn({}, `${problem}; retrying`);
+    else log.info({}, `watching ${resourceName(this.#store.watch.resource)} again`);
+  }
+}

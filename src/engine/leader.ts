@@ -1,0 +1,113 @@
+import type { LeaseSpec } from 'kubernetes-types/coordination/v1.js';
+import type { Client } from '../kube/client.ts';
+import { type Clock, SECOND, sleep } from '../kube/clock.ts';
+import { ExplainedError, hasStatus, messageOf } from '../kube/errors.ts';
+import { formatMicroTime, type ObjectName } from '../kube/objects.ts';
+import { leases } from '../kube/resources.ts';
+import type { Logger } from './logger.ts';
+
+export const LEASE_NAME = 'knockon';
+const LEASE_DURATION = 15 * SECOND;
+/** Shorter than the Lease, so that we stop writing well before anyone else may start. */
+const RENEW_DEADLINE = 10 * SECOND;
+const RETRY_PERIOD = 2 * SECOND;
+
+export interface ElectionOptions {
+  /** Give it a short deadline, so that one lost request does not use up the time to renew. */
+  client: Client;
+  clock: Clock;
+  log: Logger;
+  namespace: string;
+  identity: string;
+}
+
+/** Leader election on a Lease. Expiry is judged by our own clock, never by the Lease's timestamps. */
+export class Election {
+  readonly #options: ElectionOptions;
+  readonly #lease: ObjectName;
+  /** When we sent the last renewal that succeeded. */
+  #renewedAt = -Infinity;
+  #observed = { resourceVersion: '', at: 0 };
+
+  constructor(options: ElectionOptions) {
+    this.#options = options;
+    this.#lease = { namespace: options.namespace, name: LEASE_NAME };
+  }
+
+  get leading(): boolean {
+    return this.#options.clock.elapsed() - this.#renewedAt < RENEW_DEADLINE;
+  }
+
+  /** Resolves once we lead, or when `signal` aborts. */
+  async acquire(signal: AbortSignal): Promise<void> {
+    const { clock, log, namespace } = this.#options;
+    for (let attempt = 0; !signal.aborted; attempt++) {
+      try {
+        if (await this.#claim()) return;
+        if (attempt === 0) log.info({}, 'standing by: another replica holds the Lease');
+      } catch (error) {
+        if (attempt === 0 && hasStatus(error, 403, 404)) {
+          const mend =
+            error.status === 404
+              ? 'create that namespace, or pass --operator-namespace'
+              : 'grant get, create and patch on leases there';
+          throw new ExplainedError(`cannot take the Lease in namespace ${namespace} (${error.message}); ${mend}`);
+        }
+        if (!hasStatus(error, 409)) log.warn({}, `cannot take the Lease: ${messageOf(error)}`);
+      }
+      await sleep(clock, RETRY_PERIOD, signal);
+    }
+  }
+
+  /** Renews until `signal` aborts. Rejects when the Lease is lost. */
+  async hold(signal: AbortSignal): Promise<void> {
+    const { clock, log } = this.#options;
+    for (;;) {
+      await sleep(clock, RETRY_PERIOD, signal);
+      if (signal.aborted) return;
+      if (!this.leading) throw new ExplainedError('lost the Lease; stopping, so that only the new leader writes');
+      try {
+        if (!(await this.#claim())) this.#renewedAt = -Infinity;
+      } catch (error) {
+        log.warn({}, `cannot renew the Lease: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  /** Lets a standby take over at once. Call only after all work has stopped. */
+  async release(): Promise<void> {
+    const { client, identity } = this.#options;
+    this.#renewedAt = -Infinity;
+    await client.patch(leases, this.#lease, [
+      { op: 'test', path: '/spec/holderIdentity', value: identity },
+      { op: 'replace', path: '/spec/holderIdentity', value: '' },
+      { op: 'replace', path: '/spec/leaseDurationSeconds', value: 1 },
+    ]);
+  }
+
+  /** Takes or renews the Lease. False if someone else holds it. */
+  async #claim(): Promise<boolean> {
+    const { client, clock, identity } = this.#options;
+    const startedAt = clock.elapsed();
+    const lease = await client.get(leases, this.#lease);
+    const holder = lease?.spec?.holderIdentity;
+    if (lease && lease.metadata.resourceVersion !== this.#observed.resourceVersion) {
+      this.#observed = { resourceVersion: lease.metadata.resourceVersion, at: clock.elapsed() };
+    }
+    const expired = clock.elapsed() - this.#observed.at > (lease?.spec?.leaseDurationSeconds ?? 0) * SECOND;
+    if (holder && holder !== identity && !expired) return false;
+
+    const now = formatMicroTime(clock.now());
+    const spec: LeaseSpec = {
+      holderIdentity: identity,
+      leaseDurationSeconds: LEASE_DURATION / SECOND,
+      renewTime: now,
+      ...(holder !== identity && { acquireTime: now, leaseTransitions: (lease?.spec?.leaseTransitions ?? -1) + 1 }),
+    };
+    if (lease)
+      await client.patch(leases, this.#lease, { metadata: { resourceVersion: lease.metadata.resourceVersion }, spec });
+    else await client.create(leases, { apiVersion: leases.apiVersion, kind: leases.kind, metadata: this.#lease, spec });
+    this.#renewedAt = startedAt;
+    return true;
+  }
+}

@@ -1,0 +1,18 @@
+export type LogFields = Record<string, string | number | boolean | undefined | readonly string[]>;
+
+/** Fields are flat on purpose: a whole object, which might be a Secret, does not type-check. */
+export interface Logger {
+  debug(fields: LogFields, message: string): void;
+  info(fields: LogFields, message: string): void;
+  warn(fields: LogFields, message: string): void;
+  error(fields: LogFields, message: string): void;
+}
+
+export function withFields(log: Logger, shared: LogFields): Logger {
+  return {
+    debug: (fields, message) => log.debug({ ...shared, ...fields }, message),
+    info: (fields, message) => log.info({ ...shared, ...fields }, message),
+    warn: (fields, message) => log.warn({ ...shared, ...fields }, message),
+    error: (fields, message) => log.error({ ...shared, ...fields }, message),
+  };
+}

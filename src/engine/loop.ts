@@ -1,0 +1,187 @@
+import type { Client, Write } from '../kube/client.ts';
+import { backOff, type Clock, MINUTE } from '../kube/clock.ts';
+import { ExplainedError, hasStatus, messageOf } from '../kube/errors.ts';
+import { type KubeObject, keyOf, nameFromKey } from '../kube/objects.ts';
+import type { Cache } from './cache.ts';
+import type { EventRecorder } from './events.ts';
+import { type Logger, withFields } from './logger.ts';
+import type { EngineMetrics } from './metrics.ts';
+import { type Priority, WorkQueue } from './queue.ts';
+import type { Read } from './read-index.ts';
+import type { View, Watch } from './view.ts';
+import { DryRunStop } from './write-guard.ts';
+
+/** What one run of `reconcile` works with. */
+export interface Pass {
+  /** Cached reads. Whatever is read here wakes this object again when it changes. */
+  view: View;
+  /** Live reads, and writes. The object's next pass waits until the cache shows what this one wrote. */
+  client: Client;
+  log: Logger;
+}
+
+/** Undefined: nothing more to do until something changes. */
+export type Outcome = { againIn: number } | undefined;
+
+export interface Reconciler<T extends KubeObject> {
+  readonly watch: Watch<T>;
+  /** How many objects are worked on at once. Default 4. */
+  readonly workers?: number;
+  /** Is never told what woke it. If it throws, it runs again with back-off, and the message is logged. */
+  reconcile(object: T, pass: Pass): Promise<Outcome>;
+  /** The object is gone: drop whatever is kept in memory for it. */
+  forget?(key: string): void;
+  /** Whether this object goes to the front of the queue. */
+  isUrgent?(key: string): boolean;
+}
+
+export interface LoopOptions {
+  cache: Cache;
+  client: Client;
+  clock: Clock;
+  log: Logger;
+  events: EventRecorder;
+  metrics: EngineMetrics;
+}
+
+/** Runs one reconciler over every object of its kind, and is the one place that turns an outcome into a retry. */
+export class Loop<T extends KubeObject> {
+  readonly #reconciler: Reconciler<T>;
+  readonly #options: LoopOptions;
+  readonly #queue: WorkQueue;
+  readonly #reads = new Map<string, Read[]>();
+  readonly #failures = new Map<string, number>();
+  readonly #working = new Set<Promise<void>>();
+  #running = false;
+
+  constructor(reconciler: Reconciler<T>, options: LoopOptions) {
+    this.#reconciler = reconciler;
+    this.#options = options;
+    // Deferred, so that no pass starts in the middle of a store's update.
+    this.#queue = new WorkQueue(options.clock, () => queueMicrotask(() => this.#startWorkers()));
+    options.metrics.addQueue(reconciler.watch.resource.kind, this.#queue);
+    options.cache.add(reconciler.watch).store.subscribe((before, after) => {
+      const object = after ?? before;
+      if (object) this.wake(keyOf(object.metadata));
+    });
+  }
+
+  /** Asks for a pass over the object with this key. */
+  wake(key: string, priority: Priority = 'normal'): void {
+    if (this.#running) this.#queue.add(key, this.#reconciler.isUrgent?.(key) ? 'urgent' : priority);
+  }
+
+  /** Call once every cache has synced. */
+  start(): void {
+    this.#running = true;
+    for (const { metadata } of this.#options.cache.list(this.#reconciler.watch))
+      this.wake(keyOf(metadata), 'background');
+  }
+
+  /** Resolves when the passes in flight have ended. */
+  async stop(): Promise<void> {
+    this.#running = false;
+    await Promise.all(this.#working);
+    this.#queue.cancelDelays();
+  }
+
+  #startWorkers(): void {
+    while (this.#running && this.#working.size < (this.#reconciler.workers ?? 4)) {
+      const key = this.#queue.take();
+      if (key === undefined) return;
+      const work = this.#work(key).finally(() => {
+        this.#working.delete(work);
+        this.#startWorkers();
+      });
+      this.#working.add(work);
+    }
+  }
+
+  async #work(key: string): Promise<void> {
+    const { cache, client, metrics } = this.#options;
+    const { kind } = this.#reconciler.watch.resource;
+    const object = cache.get(this.#reconciler.watch, nameFromKey(key));
+    const log = withFields(this.#options.log, { kind, object: key });
+    const reads: Read[] = [];
+    const writes: Write[] = [];
+    let outcome: Outcome;
+    let failed = false;
+    try {
+      const pass = {
+        view: this.#trackingView(key, reads),
+        client: client.with({ afterWrite: (write) => writes.push(write) }),
+        log,
+      };
+      if (object) outcome = await this.#reconciler.reconcile(object, pass);
+      else this.#reconciler.forget?.(key);
+      this.#failures.delete(key);
+    } catch (error) {
+      failed = true;
+      outcome = this.#afterFailure(key, object, error, log);
+    }
+    metrics.countPass(kind, failed ? 'error' : 'success');
+    this.#keepReads(key, reads, failed);
+    if (outcome && outcome.againIn < Infinity) this.#queue.addAfter(key, Math.max(0, outcome.againIn));
+    // The worker is free now; only the key is held.
+    if (writes.length > 0) void cache.catchUp(writes).then(() => this.#queue.done(key));
+    else this.#queue.done(key);
+  }
+
+  #trackingView(key: string, reads: Read[]): View {
+    const { cache } = this.#options;
+    const reader = { key, loop: this };
+    return {
+      get(watch, name) {
+        const cached = cache.of(watch);
+        reads.push(cached.reads.addGet(name, reader));
+        return cached.store.get(name);
+      },
+      list(watch, filter = {}) {
+        const cached = cache.of(watch);
+        reads.push(cached.reads.addList(filter, reader));
+        return cached.store.list(filter);
+      },
+    };
+  }
+
+  /** Keeps one read for each question. A failed pass may have stopped early, so the reads before it stay too. */
+  #keepReads(key: string, reads: Read[], failed: boolean): void {
+    const earlier = this.#reads.get(key) ?? [];
+    const topics = new Map<Read['index'], Set<string>>();
+    const kept: Read[] = [];
+    for (const [position, read] of [...reads, ...earlier].entries()) {
+      const asked = topics.get(read.index) ?? new Set<string>();
+      const wanted =
+        position < reads.length ? read.where !== undefined || !asked.has(read.topic) : failed && !asked.has(read.topic);
+      if (wanted) kept.push(read);
+      else read.index.remove(read);
+      if (wanted && (position < reads.length || !read.where)) topics.set(read.index, asked.add(read.topic));
+    }
+    if (kept.length > 0) this.#reads.set(key, kept.slice());
+    else this.#reads.delete(key);
+  }
+
+  #afterFailure(key: string, object: T | undefined, error: unknown, log: Logger): Outcome {
+    if (error instanceof DryRunStop) {
+      log.info({}, error.message);
+      return undefined;
+    }
+    const failures = (this.#failures.get(key) ?? 0) + 1;
+    this.#failures.set(key, failures);
+    const againIn = backOff(failures, 50, MINUTE);
+    // A conflict only means that our cache was a step behind.
+    if (hasStatus(error, 409) && failures < 5) log.debug({}, error.message);
+    else if (error instanceof ExplainedError) log.warn({ failures }, error.message);
+    else log.error({ failures, stack: error instanceof Error ? error.stack : undefined }, messageOf(error));
+
+    if (object && hasStatus(error, 400, 403, 413, 422)) {
+      const subject = { resource: this.#reconciler.watch.resource, metadata: object.metadata };
+      this.#options.events.warning(
+        subject,
+        'RequestRefused',
+        `The API server refused knockon, which keeps trying: ${error.message}`,
+      );
+    }
+    return { againIn };
+  }
+}

@@ -1,0 +1,143 @@
+import { createHash } from 'node:crypto';
+import type { OwnerReference } from 'kubernetes-types/meta/v1.js';
+import { ExplainedError } from '../kube/errors.ts';
+import { canonicalJson, isJsonObject, sameJson } from '../kube/json.ts';
+import { controllerOf, type KubeObject, keyOf, type Manifest, type ObjectName } from '../kube/objects.ts';
+import type { Resource } from '../kube/resources.ts';
+import type { Subject } from './events.ts';
+import type { Pass } from './loop.ts';
+import { claimForeignFields } from './managed-fields.ts';
+import type { Watch } from './view.ts';
+
+const CONTROLLER_LABEL = 'knockon.dev/controller';
+const APPLIED_ANNOTATION = 'knockon.dev/applied';
+
+/** An object that we would own exists, and is someone else's. Nothing tells us when it goes, so look again later. */
+export class NotOursError extends ExplainedError {}
+
+export interface OwnedWatch<T extends KubeObject> extends Watch<T> {
+  readonly resource: Resource<T>;
+  readonly controller: string;
+}
+
+/** Caches, whole, the objects of one resource that one controller made. Its index terms are the owners' uids. */
+export function ownedWatchOf<T extends KubeObject>(resource: Resource<T>, controller: string): OwnedWatch<T> {
+  return {
+    resource,
+    controller,
+    labels: { matchLabels: { [CONTROLLER_LABEL]: controller } },
+    trim: (object) => object as T,
+    index: ({ metadata }) => [controllerOf(metadata)?.uid ?? ''],
+  };
+}
+
+export function ownerReferenceTo({ resource, metadata }: Subject): OwnerReference {
+  return {
+    apiVersion: resource.apiVersion,
+    kind: resource.kind,
+    name: metadata.name,
+    uid: metadata.uid,
+    controller: true,
+  };
+}
+
+/** Gives the owner's object of this name, or undefined if there is none. Throws `NotOursError` for a stranger's. */
+export async function findOwned<T extends KubeObject>(
+  pass: Pass,
+  watch: OwnedWatch<T>,
+  owner: Subject,
+  name: ObjectName,
+): Promise<T | undefined> {
+  const cached = pass.view.get(watch, name);
+  // The cache lacks a stranger's object, and one of ours whose label was removed. Of the first we fetch no content.
+  const found = cached ?? (await pass.client.get(watch.resource, name, { metadataOnly: true }));
+  if (found && controllerOf(found.metadata)?.uid !== owner.metadata.uid) {
+    throw new NotOursError(
+      `${watch.resource.kind} ${keyOf(name)} exists and does not belong to this ${owner.resource.kind}; delete it, or choose another name`,
+    );
+  }
+  return cached ?? (found && (await pass.client.get(watch.resource, name)));
+}
+
+export type OwnedManifest = Pick<Manifest, 'metadata'> & Record<string, unknown>;
+
+/**
+ * Makes an owned object equal to `manifest` by server-side apply, and writes nothing if it is already. Edits and
+ * additions of others are undone, but their labels and annotations stay. For an object whose content is another's
+ * to write, set `keepForeignFields`. A Secret's values go in `data`.
+ */
+export async function applyOwned<T extends KubeObject>(
+  pass: Pass,
+  watch: OwnedWatch<T>,
+  owner: Subject,
+  manifest: OwnedManifest,
+  { keepForeignFields = false } = {},
+): Promise<{ object: T; result: 'created' | 'updated' | 'unchanged' }> {
+  const { resource } = watch;
+  const desired = stamp(watch, owner, manifest);
+  let live = await findOwned(pass, watch, owner, manifest.metadata);
+  if (!live) return { object: await pass.client.apply(resource, desired), result: 'created' };
+
+  const managedFields = keepForeignFields
+    ? undefined
+    : claimForeignFields(live.metadata.managedFields ?? [], resource.apiVersion);
+  if (!managedFields && isApplied(desired, live)) return { object: live, result: 'unchanged' };
+  if (managedFields) {
+    // The stamp goes too, so that a crash before the apply leaves an object that still looks due.
+    const { resourceVersion } = live.metadata;
+    live = await pass.client.patch(resource, live.metadata, {
+      metadata: { resourceVersion, managedFields, annotations: { [APPLIED_ANNOTATION]: null } },
+    });
+  }
+  const { uid, resourceVersion } = live.metadata;
+  const object = await pass.client.apply(resource, {
+    ...desired,
+    metadata: { ...desired.metadata, uid, resourceVersion },
+  });
+  return { object, result: 'updated' };
+}
+
+function stamp(watch: OwnedWatch<KubeObject>, owner: Subject, manifest: OwnedManifest): Manifest {
+  const { apiVersion, kind } = watch.resource;
+  const labels = { ...manifest.metadata.labels, [CONTROLLER_LABEL]: watch.controller };
+  // Data is compared directly, and must stay out of this unkeyed digest.
+  const shape = { ...manifest, data: Object.keys(manifest.data ?? {}).sort() };
+  const digest = createHash('sha256').update(canonicalJson(shape)).digest('hex').slice(0, 16);
+  const annotations = { ...manifest.metadata.annotations, [APPLIED_ANNOTATION]: digest };
+  return {
+    ...manifest,
+    apiVersion,
+    kind,
+    metadata: { ...manifest.metadata, labels, annotations, ownerReferences: [ownerReferenceTo(owner)] },
+  };
+}
+
+/**
+ * The server normalises values (`0.5` becomes `500m`), so most are not compared. They need not be: a change of ours
+ * shows in the stamp, and another's edit in the managed fields. That leaves fields that someone removed.
+ */
+function isApplied(
+  { apiVersion, kind, metadata, data, ...rest }: Manifest,
+  live: KubeObject & { data?: unknown },
+): boolean {
+  return includes(live.metadata, metadata, true) && includes(live.data, data, true) && includes(live, rest, false);
+}
+
+function includes(live: unknown, desired: unknown, compareValues: boolean): boolean {
+  if (Array.isArray(desired)) {
+    const items: unknown[] = Array.isArray(live) ? live : [];
+    return (
+      items.length >= desired.length &&
+      desired.every((item) => items.some((each) => includes(each, item, compareValues)))
+    );
+  }
+  if (isJsonObject(desired)) {
+    return Object.entries(desired).every(([name, value]) =>
+      includes(isJsonObject(live) ? live[name] : undefined, value, compareValues),
+    );
+  }
+  if (desired === undefined) return true;
+  // The server leaves out most zero values.
+  if (live === undefined) return !desired && !compareValues;
+  return !compareValues || sameJson(live, desired);
+}

@@ -1,0 +1,78 @@
+import type { Clock } from '../kube/clock.ts';
+
+/** `background` is for the flood of keys at start-up, which any real change overtakes. */
+export type Priority = 'urgent' | 'normal' | 'background';
+
+const PRIORITIES: readonly Priority[] = ['urgent', 'normal', 'background'];
+
+/** Keys that need a pass. A key waits at most once, and is handed to one worker at a time. */
+export class WorkQueue {
+  readonly #clock: Clock;
+  readonly #onReady: () => void;
+  readonly #ready: Record<Priority, Set<string>> = { urgent: new Set(), normal: new Set(), background: new Set() };
+  /** Keys that are taken, each with the priority at which it was added again meanwhile. */
+  readonly #taken = new Map<string, Priority | undefined>();
+  readonly #delayed = new Map<string, { due: number; cancel: () => void }>();
+
+  constructor(clock: Clock, onReady: () => void) {
+    this.#clock = clock;
+    this.#onReady = onReady;
+  }
+
+  get sizes(): { ready: number; active: number; delayed: number } {
+    const ready = PRIORITIES.reduce((sum, priority) => sum + this.#ready[priority].size, 0);
+    return { ready, active: this.#taken.size, delayed: this.#delayed.size };
+  }
+
+  add(key: string, priority: Priority = 'normal'): void {
+    const waiting = this.#taken.get(key) ?? PRIORITIES.find((each) => this.#ready[each].has(key));
+    if (waiting && PRIORITIES.indexOf(waiting) <= PRIORITIES.indexOf(priority)) return;
+    if (this.#taken.has(key)) {
+      this.#taken.set(key, priority);
+      return;
+    }
+    if (waiting) this.#ready[waiting].delete(key);
+    this.#ready[priority].add(key);
+    this.#onReady();
+  }
+
+  /** Of two delays the earlier wins. A pass that runs sooner cancels the delay, and asks again if it must. */
+  addAfter(key: string, delay: number): void {
+    const due = this.#clock.elapsed() + delay;
+    if ((this.#delayed.get(key)?.due ?? Infinity) <= due) return;
+    this.#cancelDelay(key);
+    const cancel = this.#clock.after(delay, () => {
+      this.#delayed.delete(key);
+      this.add(key);
+    });
+    this.#delayed.set(key, { due, cancel });
+  }
+
+  /** The key is the caller's until it calls `done`. */
+  take(): string | undefined {
+    for (const priority of PRIORITIES) {
+      for (const key of this.#ready[priority]) {
+        this.#ready[priority].delete(key);
+        this.#cancelDelay(key);
+        this.#taken.set(key, undefined);
+        return key;
+      }
+    }
+    return undefined;
+  }
+
+  done(key: string): void {
+    const again = this.#taken.get(key);
+    this.#taken.delete(key);
+    if (again) this.add(key, again);
+  }
+
+  cancelDelays(): void {
+    for (const key of this.#delayed.keys()) this.#cancelDelay(key);
+  }
+
+  #cancelDelay(key: string): void {
+    this.#delayed.get(key)?.cancel();
+    this.#delayed.delete(key);
+  }
+}

@@ -1,0 +1,66 @@
+import { type KubeObject, keyOf, type ObjectName } from '../kube/objects.ts';
+import { Multimap } from './multimap.ts';
+import type { Store } from './store.ts';
+import type { Filter } from './view.ts';
+
+/** One question that one object's pass asked of a store. */
+export interface Read {
+  readonly index: { remove(read: Read): void };
+  readonly topic: string;
+  readonly where: ((object: KubeObject) => boolean) | undefined;
+  /** Who asked: the key of an object, and the loop that looks after it. */
+  readonly key: string;
+  readonly loop: { wake(key: string): void };
+}
+
+/** Knows who has read what from one store, and wakes them when it changes. For sources, this is the reference index. */
+export class ReadIndex<T extends KubeObject> {
+  readonly #store: Store<T>;
+  readonly #reads = new Multimap<Read>();
+  readonly #unreadListeners: ((key: string) => void)[] = [];
+
+  constructor(store: Store<T>) {
+    this.#store = store;
+    store.subscribe((before, after) => {
+      if (before) this.#wakeReadersOf(before);
+      if (after) this.#wakeReadersOf(after);
+    });
+  }
+
+  addGet(name: ObjectName, reader: Pick<Read, 'key' | 'loop'>): Read {
+    return this.#add(this.#store.watch.resource.namespaced ? keyOf(name) : name.name, undefined, reader);
+  }
+
+  addList({ namespace, term, where }: Filter<T>, reader: Pick<Read, 'key' | 'loop'>): Read {
+    return this.#add(term === undefined ? `*${namespace ?? ''}` : `#${term}`, where, reader);
+  }
+
+  remove(read: Read): void {
+    this.#reads.delete(read.topic, read);
+    if (!this.#reads.has(read.topic)) for (const listener of this.#unreadListeners) listener(read.topic);
+  }
+
+  /** `listener` gets the key of each object that has lost its last reader by name. */
+  onUnread(listener: (key: string) => void): void {
+    this.#unreadListeners.push(listener);
+  }
+
+  #add(topic: string, where: Filter<T>['where'], { key, loop }: Pick<Read, 'key' | 'loop'>): Read {
+    const read: Read = { index: this, topic, where: where as Read['where'], key, loop };
+    this.#reads.add(topic, read);
+    return read;
+  }
+
+  #wakeReadersOf(object: T): void {
+    const terms = this.#store.watch.index?.(object) ?? [];
+    const topics = [
+      keyOf(object.metadata),
+      '*',
+      `*${object.metadata.namespace ?? ''}`,
+      ...terms.map((term) => `#${term}`),
+    ];
+    for (const topic of topics) {
+      for (const { where, loop, key } of this.#reads.get(topic)) if (where?.(object) ?? true) loop.wake(key);
+    }
+  }
+}

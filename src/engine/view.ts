@@ -1,0 +1,54 @@
+import type { KubeObject, ObjectName } from '../kube/objects.ts';
+import type { Resource } from '../kube/resources.ts';
+import type { LabelSelector } from '../kube/selectors.ts';
+
+/** Says which objects to cache and what to keep of each, as `T`. It is also the handle for reading them. */
+export interface Watch<T extends KubeObject = KubeObject> {
+  readonly resource: Resource;
+  readonly metadataOnly?: boolean;
+  readonly labels?: LabelSelector | undefined;
+  /** Watches only the object of this name. */
+  readonly name?: string;
+  /** Its CRD may be absent, which reads as no objects, and may be installed later. */
+  readonly optional?: boolean;
+  /**
+   * Keeps what is needed of an object. It must not throw, whatever users wrote in it. `previous` is what was kept
+   * of the same object before; `seenAt` is when a watch reported this state, and is absent for a listed one.
+   */
+  trim(object: KubeObject, previous?: T, seenAt?: number): T;
+  /** Terms under which `View.list` finds the object without a scan. */
+  index?(object: T): readonly string[];
+}
+
+type WatchOptions<T extends KubeObject> = Omit<Watch<T>, 'resource' | 'trim'>;
+
+/** Caches objects whole, but for their managed fields. */
+export function watchOf<T extends KubeObject>(resource: Resource<T>, options: WatchOptions<T> = {}): Watch<T> {
+  return trimmedWatchOf(resource, {
+    ...options,
+    trim: (object) => ({ ...object, metadata: { ...object.metadata, managedFields: undefined } }),
+  });
+}
+
+export function trimmedWatchOf<Raw extends KubeObject, T extends KubeObject>(
+  resource: Resource<Raw>,
+  options: WatchOptions<T> & { trim: (object: Raw, previous?: T, seenAt?: number) => T },
+): Watch<T> {
+  return { ...options, resource };
+}
+
+export interface Filter<T> {
+  namespace?: string | undefined;
+  /** One of the terms that the watch's `index` gives. */
+  term?: string;
+  where?: (object: T) => boolean;
+}
+
+/**
+ * Read-only access to cached objects. The view of a pass remembers what was asked of it, and the pass runs again
+ * when an answer may have changed: a read is also the subscription, even for an object that does not exist yet.
+ */
+export interface View {
+  get<T extends KubeObject>(watch: Watch<T>, name: ObjectName): T | undefined;
+  list<T extends KubeObject>(watch: Watch<T>, filter?: Filter<T>): T[];
+}
