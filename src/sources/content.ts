@@ -1,0 +1,56 @@
+import { managersOf } from '../engine/managed-fields.ts';
+import type { DigestKey } from './key.ts';
+import { type SourceId, type SourceObject, splitList } from './reference.ts';
+
+export const IGNORE_KEYS = 'knockon.dev/ignore-keys';
+export const URGENT = 'knockon.dev/urgent';
+
+/** A source's values by key, `binaryData` included. */
+export type SourceData = ReadonlyMap<string, Buffer>;
+
+/** What is known of a source without keeping its values. */
+export interface SourceState {
+  /** A keyed digest for each key. */
+  digests: ReadonlyMap<string, string>;
+  immutable: boolean;
+  ignoredKeys: readonly string[] | 'all';
+  urgent: boolean;
+  /** When a key was last added or changed, in whole seconds by the server's clock. A removal leaves no such trace. */
+  writtenAt: number | undefined;
+  /** When the watch reported this content, by our clock. Absent if it was there when we came. */
+  seenAt: number | undefined;
+}
+
+const NO_KEYS: readonly string[] = [];
+
+export function dataOf(
+  { kind }: Pick<SourceId, 'kind'>,
+  { data, binaryData }: Pick<SourceObject, 'data' | 'binaryData'>,
+): SourceData {
+  const decode = (values: Record<string, string> | undefined, encoding: BufferEncoding): [string, Buffer][] =>
+    Object.entries(values ?? {}).map(([key, value]) => [key, Buffer.from(value ?? '', encoding)]);
+  return new Map([...decode(data, kind === 'Secret' ? 'base64' : 'utf8'), ...decode(binaryData, 'base64')]);
+}
+
+/** The digests cover the source's name, so that nobody can test a guess by putting it in a source of their own. */
+export function stateOfData(key: DigestKey, source: SourceId, data: SourceData): SourceState {
+  const digests = new Map<string, string>();
+  for (const [name, value] of data)
+    digests.set(name, key.digest('value', source.namespace, source.kind, source.name, name, value));
+  return { digests, immutable: false, ignoredKeys: NO_KEYS, urgent: false, writtenAt: undefined, seenAt: undefined };
+}
+
+export function stateOf(key: DigestKey, source: SourceId, object: SourceObject, seenAt?: number): SourceState {
+  const { annotations, managedFields } = object.metadata;
+  const ignored = splitList(annotations?.[IGNORE_KEYS]);
+  const writers = ['data', 'binaryData', 'stringData'].flatMap((field) => managersOf(managedFields, field));
+  const times = writers.flatMap(({ time }) => (time ? Date.parse(time) : []));
+  return {
+    digests: stateOfData(key, source, dataOf(source, object)).digests,
+    immutable: object.immutable === true,
+    ignoredKeys: ignored.includes('*') ? 'all' : ignored.length > 0 ? ignored : NO_KEYS,
+    urgent: annotations?.[URGENT]?.trim().toLowerCase() === 'true',
+    writtenAt: times.length > 0 ? Math.max(...times) : undefined,
+    seenAt,
+  };
+}

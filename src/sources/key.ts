@@ -1,0 +1,58 @@
+import { createHmac, createSecretKey, type KeyObject, randomBytes } from 'node:crypto';
+import type { Client } from '../kube/client.ts';
+import { ExplainedError, hasStatus } from '../kube/errors.ts';
+import { secrets } from '../kube/resources.ts';
+
+export const KEY_SECRET = 'knockon-key';
+const KEY_FIELD = 'key';
+const KEY_LENGTH = 32;
+
+/** Makes digests that tell nobody without the key anything about what they cover. */
+export class DigestKey {
+  /** Stored beside digests: one made under another key is unknown, not different. */
+  readonly id: string;
+  readonly #key: KeyObject;
+
+  constructor(bytes: Uint8Array = randomBytes(KEY_LENGTH)) {
+    this.#key = createSecretKey(bytes);
+    this.id = this.digest('key id').slice(0, 8);
+  }
+
+  /** 64 bits of HMAC-SHA-256, as 16 hex digits. Each part is framed by its length, so parts cannot run together. */
+  digest(...parts: (string | Uint8Array)[]): string {
+    const hmac = createHmac('sha256', this.#key);
+    for (const part of parts) hmac.update(`${Buffer.byteLength(part)}:`).update(part);
+    return hmac.digest().toString('hex', 0, 8);
+  }
+}
+
+/** Gives undefined if there is no key yet. */
+export async function readKey(client: Client, namespace: string): Promise<DigestKey | undefined> {
+  const secret = await client.get(secrets, { namespace, name: KEY_SECRET });
+  if (!secret) return undefined;
+  const bytes = Buffer.from(secret.data?.[KEY_FIELD] ?? '', 'base64');
+  if (bytes.length < KEY_LENGTH) {
+    throw new ExplainedError(
+      `Secret ${namespace}/${KEY_SECRET} needs at least ${KEY_LENGTH} bytes under "${KEY_FIELD}"; delete it and knockon makes a new one, which restarts nothing`,
+    );
+  }
+  return new DigestKey(bytes);
+}
+
+export async function readOrCreateKey(client: Client, namespace: string): Promise<DigestKey> {
+  for (;;) {
+    const key = await readKey(client, namespace);
+    if (key) return key;
+    const data = { [KEY_FIELD]: randomBytes(KEY_LENGTH).toString('base64') };
+    try {
+      await client.create(secrets, {
+        apiVersion: 'v1',
+        kind: 'Secret',
+        metadata: { namespace, name: KEY_SECRET },
+        data,
+      });
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error;
+    }
+  }
+}

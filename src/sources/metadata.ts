@@ -1,0 +1,31 @@
+import { trimmedWatchOf, type Watch } from '../engine/view.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { type SourceKind, sourceResources } from './reference.ts';
+
+/** All that is kept of a source that nothing refers to. */
+export interface SourceMetadata extends KubeObject {
+  /** When the watch reported this version. Absent for one that was listed. */
+  seenAt: number | undefined;
+}
+
+function metadataWatch(kind: SourceKind): Watch<SourceMetadata> {
+  return trimmedWatchOf<KubeObject, SourceMetadata>(sourceResources[kind], {
+    metadataOnly: true,
+    trim: ({ metadata: { name, namespace, uid, resourceVersion, labels, annotations } }, _previous, seenAt) => ({
+      metadata: { name, namespace, uid, resourceVersion, labels, annotations: switchesIn(annotations) },
+      seenAt,
+    }),
+  });
+}
+
+/** An annotation can hold a copy of the data, so only those that say `true` are kept. */
+function switchesIn(annotations: Record<string, string> = {}): Record<string, string> | undefined {
+  const switches = Object.entries(annotations).filter(([, value]) => value === 'true');
+  return switches.length > 0 ? Object.fromEntries(switches) : undefined;
+}
+
+/** List these in a `references` function to match sources by label or pattern. */
+export const sourceMetadata: Record<SourceKind, Watch<SourceMetadata>> = {
+  ConfigMap: metadataWatch('ConfigMap'),
+  Secret: metadataWatch('Secret'),
+};

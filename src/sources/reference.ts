@@ -1,0 +1,73 @@
+import type { KubeObject } from '../kube/objects.ts';
+import { configMaps, type Resource, secrets } from '../kube/resources.ts';
+
+export type SourceKind = 'ConfigMap' | 'Secret';
+
+export const SOURCE_KINDS: readonly SourceKind[] = ['ConfigMap', 'Secret'];
+
+export type SourceObject = KubeObject & {
+  data?: Record<string, string>;
+  binaryData?: Record<string, string>;
+  immutable?: boolean;
+};
+
+export const sourceResources: Record<SourceKind, Resource<SourceObject>> = { ConfigMap: configMaps, Secret: secrets };
+
+export interface SourceId {
+  kind: SourceKind;
+  namespace: string;
+  name: string;
+}
+
+/** One way in which a dependent uses a source. The source need not exist. */
+export interface Reference {
+  source: SourceId;
+  /** The keys whose content counts. Absent: all of them, but for `except`. */
+  keys?: readonly string[] | undefined;
+  except?: readonly string[] | undefined;
+  /** Whether the dependent can do without the source. */
+  optional: boolean;
+  /** Keys that must exist, unless the reference is optional. They need not be among those that count. */
+  requiredKeys?: readonly string[] | undefined;
+  /** Whether a running process can see a change. */
+  live: boolean;
+  /** For people: `env of container web`, `spec.configSecret`. */
+  route: string;
+  /** The container that the content reaches, if it is a pod's. */
+  container?: string;
+  /** For `envFrom`: our prefix, and the later sources whose variables win over ours. */
+  overridden?: { prefix: string; by: readonly { source: SourceId; prefix: string }[] };
+}
+
+/** `secret/db`, or `secret/other/db` as seen from outside namespace `other`. */
+export function sourceName({ kind, namespace, name }: SourceId, seenFrom?: string): string {
+  return `${kind.toLowerCase()}/${namespace === seenFrom ? '' : `${namespace}/`}${name}`;
+}
+
+export function sameSource(a: SourceId, b: SourceId): boolean {
+  return a.name === b.name && a.kind === b.kind && a.namespace === b.namespace;
+}
+
+/** Takes kubectl's spellings, in any case. */
+export function parseSourceKind(text: string): SourceKind | undefined {
+  if (/^(configmaps?|cm)$/i.test(text)) return 'ConfigMap';
+  return /^secrets?$/i.test(text) ? 'Secret' : undefined;
+}
+
+export function countsKey({ keys, except }: Pick<Reference, 'keys' | 'except'>, key: string): boolean {
+  return (keys?.includes(key) ?? true) && !except?.includes(key);
+}
+
+/** The same reference with these keys, or with all, no longer counting. What it requires stays required. */
+export function ignoring(reference: Reference, ignored: readonly string[] | 'all'): Reference {
+  if (ignored === 'all') return { ...reference, keys: [], except: undefined };
+  if (ignored.length === 0) return reference;
+  return reference.keys
+    ? { ...reference, keys: reference.keys.filter((key) => !ignored.includes(key)) }
+    : { ...reference, except: [...(reference.except ?? []), ...ignored] };
+}
+
+/** Splits a list as people type it: by commas, spaces or lines. */
+export function splitList(text: string | undefined): string[] {
+  return text?.split(/[\s,]+/).filter(Boolean) ?? [];
+}
