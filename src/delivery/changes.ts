@@ -1,0 +1,124 @@
+import type { Consumed, Selection } from '../sources/consumption.ts';
+import type { SourceState } from '../sources/content.ts';
+import type { DigestKey } from '../sources/key.ts';
+import { countsKey } from '../sources/reference.ts';
+import type { Cause, DeliveryRecord, SourceEntry } from './record.ts';
+
+/** A source whose consumed content is not what the record says. */
+export interface Change {
+  consumed: Consumed;
+  /** Absent where the record is too coarse to say. */
+  keys: string[] | undefined;
+  /** Whether something went away, or may have. The server does not record when that happens. */
+  removal: boolean;
+  /** A kubelet stops following an immutable source, so only a new pod gets its replacement. */
+  immutable: boolean;
+}
+
+export interface Comparison {
+  changes: Change[];
+  /** The record's sources once the changes are delivered. */
+  delivered: DeliveryRecord['sources'];
+  /** The record's sources while they are not: new sources and choices of keys are taken in, changed content is not. */
+  undelivered: DeliveryRecord['sources'];
+}
+
+/** Annotations may total 256 KiB. Past these limits a record has one digest for a source, not one for each key. */
+const MOST_KEYS_PER_SOURCE = 100;
+const MOST_KEYS_PER_RECORD = 400;
+
+/** Stands for content that is known to differ, though its digest was made under a key that is lost. */
+export const OWED: SourceEntry = { digest: 'owed' };
+
+/**
+ * Compares content under the choice of keys that the record was made with, so that a new choice is no change. A
+ * source that the record lacks is none either, unless `isNew` says that it has only just been created.
+ */
+export function compare(
+  key: DigestKey,
+  recorded: DeliveryRecord['sources'],
+  consumption: readonly Consumed[],
+  isNew: (consumed: Consumed) => boolean = () => false,
+): Comparison {
+  const comparison: Comparison = { changes: [], delivered: {}, undelivered: {} };
+  let room = MOST_KEYS_PER_RECORD;
+  for (const consumed of consumption) {
+    const { name, state, selection, missing } = consumed;
+    const before = recorded[name] ?? (isNew(consumed) ? entryOf(key, undefined, selection) : undefined);
+    if (missing) {
+      // The last digest stays, so that an identical re-creation is no change.
+      const kept = before ?? (missing === 'source' ? undefined : entryOf(key, state, without(selection, missing)));
+      if (kept) comparison.delivered[name] = comparison.undelivered[name] = kept;
+      continue;
+    }
+    const entry = entryOf(key, state, selection, Math.min(room, MOST_KEYS_PER_SOURCE));
+    room -= entry.values?.length ?? 0;
+    const change = before && before.digest !== entry.digest ? changeOf(key, before, consumed) : undefined;
+    if (change) comparison.changes.push(change);
+    comparison.delivered[name] = entry;
+    comparison.undelivered[name] = change && before ? before : entry;
+  }
+  return comparison;
+}
+
+export function causesOf(changes: readonly Change[]): Cause[] {
+  return changes.map(({ consumed, keys }) => ({ source: consumed.name, keys }));
+}
+
+/** The sources of a record, as far as they mean anything under this key. What was owed stays owed. */
+export function usableSources(key: DigestKey, record: DeliveryRecord | undefined): DeliveryRecord['sources'] {
+  if (record?.key === key.id) return record.sources;
+  return Object.fromEntries((record?.pending?.causes ?? []).map(({ source }) => [source, OWED]));
+}
+
+/** It holds no time, and covers the one before it, so that every delivery changes it, even back to old content. */
+export function nextFingerprint(
+  key: DigestKey,
+  previous: string | undefined,
+  sources: DeliveryRecord['sources'],
+): string {
+  return key.digest(
+    'fingerprint',
+    previous ?? '',
+    ...Object.entries(sources).flatMap(([name, { digest }]) => [name, digest]),
+  );
+}
+
+function entryOf(
+  key: DigestKey,
+  state: SourceState | undefined,
+  selection: Selection,
+  room = MOST_KEYS_PER_SOURCE,
+): SourceEntry {
+  const values: string[] = [];
+  for (const [name, digest] of state?.digests ?? []) if (countsKey(selection, name)) values.push(`${name}=${digest}`);
+  values.sort();
+  return {
+    digest: key.digest('source', values.join()),
+    values: values.length <= room ? values : undefined,
+    keys: selection.keys && [...selection.keys],
+    except: selection.except && [...selection.except],
+    immutable: state?.immutable || undefined,
+  };
+}
+
+function changeOf(key: DigestKey, before: SourceEntry, consumed: Consumed): Change | undefined {
+  const { state, selection } = consumed;
+  const now = entryOf(key, state, before, Infinity);
+  if (now.digest === before.digest || selection.keys?.length === 0) return undefined;
+  const immutable = before.immutable === true;
+  if (!before.values) return { consumed, keys: undefined, removal: true, immutable };
+
+  const [was, is] = [new Set(before.values), new Set(now.values)];
+  const differing = [...was, ...is].filter((value) => !was.has(value) || !is.has(value));
+  const keys = [...new Set(differing.map((value) => value.slice(0, value.lastIndexOf('='))))].filter((name) =>
+    countsKey(selection, name),
+  );
+  if (keys.length === 0) return undefined;
+  const removal = keys.some((name) => !state?.digests.has(name));
+  return { consumed, keys: keys.length <= MOST_KEYS_PER_SOURCE ? keys.sort() : undefined, removal, immutable };
+}
+
+function without({ keys, except = [] }: Selection, unwanted: readonly string[]): Selection {
+  return keys ? { keys: keys.filter((name) => !unwanted.includes(name)) } : { except: [...except, ...unwanted].sort() };
+}
