@@ -1,0 +1,36 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import packageJson from '../package.json' with { type: 'json' };
+import { parseControllers } from './commands/flag-values.ts';
+import { addRunFlags, type RunFlags } from './commands/run/flags.ts';
+import { CONTROLLER_NAMES, type ControllerName } from './controllers/names.ts';
+import { ExplainedError } from './kube/errors.ts';
+
+const program = new Command('knockon')
+  .description('Carries a ConfigMap or Secret change to exactly the things that depend on it.')
+  .version(packageJson.version)
+  .showHelpAfterError('(add --help to see the flags)');
+
+addRunFlags(program.command('run').description('run the operator')).action(async (flags: RunFlags) =>
+  (await import('./commands/run/run.ts')).run(flags),
+);
+
+program
+  .command('crds')
+  .description("print the CRDs of knockon's own kinds")
+  .option('--controllers <names>', 'only those of these controllers (default: all)', parseControllers)
+  .action(async ({ controllers }: { controllers?: ControllerName[] }) =>
+    (await import('./commands/crds.ts')).printCrds(controllers ?? CONTROLLER_NAMES),
+  );
+
+// A reader that has seen enough, such as `head`, is no error.
+process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+  process.exit(error.code === 'EPIPE' ? process.exitCode : 1),
+);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof ExplainedError)) throw error;
+  process.stderr.write(`knockon: ${error.message}\n`, () => process.exit(1));
+}

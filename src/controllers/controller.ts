@@ -1,0 +1,59 @@
+import type { Registry } from 'prom-client';
+import type { DeliveryMetrics } from '../delivery/metrics.ts';
+import type { Cache } from '../engine/cache.ts';
+import type { CustomKind } from '../engine/custom-kind.ts';
+import type { EventRecorder } from '../engine/events.ts';
+import type { Logger } from '../engine/logger.ts';
+import type { Loop, Reconciler } from '../engine/loop.ts';
+import type { Rule } from '../engine/rbac.ts';
+import type { View, Watch } from '../engine/view.ts';
+import type { WriteGuard } from '../engine/write-guard.ts';
+import type { Clock } from '../kube/clock.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Reference } from '../sources/reference.ts';
+import type { Sources } from '../sources/sources.ts';
+import type { Settings } from './settings.ts';
+
+/** What `NAME/controller.ts` exports as `controller`. */
+export interface Controller {
+  kinds: readonly CustomKind[];
+  /** All that it needs beyond the engine's own rules. The chart's roles are generated from these. */
+  rules: readonly Rule[];
+  dependents(settings: Settings): DependentKind[];
+  /** Adds its watches and loops. It runs on a standby too, before anything is cached, so it must not read or write. */
+  setUp(runtime: Runtime): void;
+}
+
+/** One kind of object that uses sources. The operator and the read-only commands ask the same functions. */
+export interface DependentKind<T extends KubeObject = KubeObject> {
+  readonly watch: Watch<T>;
+  /** What else the two functions read from the view, beside the sources' metadata. */
+  readonly alsoReads?: readonly Watch[];
+  /** Pure, and never throws: an object that makes no sense refers to nothing. */
+  references(object: T, view: View): Reference[];
+  /** What a change in the content behind these references would cause. */
+  effect(object: T, changed: readonly Reference[], view: View): Effect;
+}
+
+export interface Effect {
+  /** `restart`, `refresh`, `re-install`, `push` and the like, or `none`. */
+  action: string;
+  why?: string | undefined;
+}
+
+export interface Runtime {
+  settings: Settings;
+  /** `add` every watch that a pass reads. A loop adds its own; the sources and the pause are there already. */
+  cache: Cache;
+  sources: Sources;
+  events: EventRecorder;
+  deliveries: DeliveryMetrics;
+  registry: Registry;
+  clock: Clock;
+  log: Logger;
+  /** Call before each change to anything but this cluster. */
+  guardWrite: WriteGuard;
+  /** Aborts when the operator stops. Passes in flight are still waited for. */
+  stopping: AbortSignal;
+  addLoop<T extends KubeObject>(reconciler: Reconciler<T>): Loop<T>;
+}
