@@ -16,6 +16,8 @@ export interface Settings {
   resyncPeriod: number;
   proxyNamespace: string;
   providerNamespaces: readonly string[];
+  /** The origin that serves providers' `https://github.com/` URLs. */
+  githubUrl: string;
 }
 
 export function defaultSettings(operatorNamespace: string): Settings {
@@ -28,5 +30,6 @@ export function defaultSettings(operatorNamespace: string): Settings {
     resyncPeriod: 5 * MINUTE,
     proxyNamespace: 'knockon-proxies',
     providerNamespaces: [],
+    githubUrl: 'https://github.com',
   };
 }

@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { CLUSTER_WIDE_CONTROLLERS, CONTROLLER_NAMES, type ControllerName } from '../../controllers/names.ts';
 import { defaultSettings, type Settings } from '../../controllers/settings.ts';
 import { formatDuration } from '../../kube/durations.ts';
@@ -27,6 +27,7 @@ export interface RunFlags extends ConnectionFlags {
   resyncPeriod: number;
   proxyNamespace: string;
   providerNamespaces?: string[];
+  githubUrl: string;
   listen?: ListenAddress;
   dryRun?: boolean;
   logLevel: (typeof LOG_LEVELS)[number];
@@ -76,11 +77,19 @@ export function addRunFlags(command: Command): Command {
     )
     .option('--proxy-namespace <name>', 'where proxy groups run', parseNamespace, defaults.proxyNamespace)
     .option('--provider-namespaces <names>', 'the only namespaces in which providers count', parseNamespaces)
+    .option('--github-url <url>', 'a GitHub Enterprise Server to get providers from', parseOrigin, defaults.githubUrl)
     .option('--listen <host:port>', 'serve /healthz, /readyz and /metrics', parseListenAddress)
     .option('--dry-run', 'write nothing; log and count what would be delivered')
     .option('--log-level <level>', LOG_LEVELS.join(', '), parseChoice(LOG_LEVELS), 'info')
     .option('--log-format <format>', LOG_FORMATS.join(' or '), parseChoice(LOG_FORMATS), 'text')
     .addOption(duration('--watch-timeout <duration>', 'how long a dead connection can go unnoticed', 60_000));
+}
+
+function parseOrigin(text: string): string {
+  if (!/^https?:\/\/[^/@?#]+\/?$/i.test(text.trim()) || !URL.canParse(text)) {
+    throw new InvalidArgumentError('Give a scheme and a host, such as https://github.example.com.');
+  }
+  return new URL(text).origin;
 }
 
 export function settingsFrom(flags: RunFlags, contextNamespace: string): Settings {
@@ -119,5 +128,6 @@ export function settingsFrom(flags: RunFlags, contextNamespace: string): Setting
     resyncPeriod,
     proxyNamespace,
     providerNamespaces,
+    githubUrl: flags.githubUrl,
   };
 }
