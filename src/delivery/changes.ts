@@ -51,6 +51,10 @@ export function compare(
       if (kept) comparison.delivered[name] = comparison.undelivered[name] = kept;
       continue;
     }
+    if (before && !state && consumed.references.every(({ declared }) => declared)) {
+      comparison.delivered[name] = comparison.undelivered[name] = before;
+      continue;
+    }
     const entry = entryOf(key, state, selection, Math.min(room, MOST_KEYS_PER_SOURCE));
     room -= entry.values?.length ?? 0;
     const change = before && before.digest !== entry.digest ? changeOf(key, before, consumed) : undefined;

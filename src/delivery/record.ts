@@ -22,7 +22,8 @@ const sourceEntrySchema = z.object({
 const causeSchema = z.object({ source: z.string(), keys: names.optional() });
 
 const deliverySchema = z.object({
-  action: z.enum(['restart', 'refresh', 'http', 'signal', 'evict', 'notify', 'rerun']),
+  /** `rollout`: left to a rollout that someone else began. `none`: the change was missed before we came. */
+  action: z.enum(['restart', 'refresh', 'http', 'signal', 'evict', 'rerun', 'rollout', 'none']),
   causes: z.array(causeSchema),
   /** Names this delivery on the pods that have had it. */
   id: z.string(),
@@ -33,6 +34,8 @@ const deliverySchema = z.object({
   startedAt: time,
   /** The workload's generation once the delivery was written. */
   generation: z.int().optional(),
+  /** For a `rollout`: the template whose pods have the change. */
+  template: z.string().optional(),
   /** Absent while pods may still lack the change. */
   finishedAt: time.optional(),
   /** Someone undid it, so it is never repeated. */
@@ -59,13 +62,15 @@ const recordSchema = z.object({
   /** A digest of the patterns by which sources were matched, if any were. */
   patterns: z.string().optional(),
   /** A change whose delivery has not begun. */
-  pending: z.object({ seenAt: time, causes: z.array(causeSchema) }).optional(),
+  pending: z.object({ seenAt: time, changedAt: time, causes: z.array(causeSchema) }).optional(),
   /** The last delivery that began. */
   delivery: deliverySchema.optional(),
   /** Why the dependent is not current. */
   hold: holdSchema.optional(),
   /** When the last few restarts began, and how far they are being spaced out. */
   restarts: z.object({ times: z.array(time), slowed: z.int().min(0).max(64) }).optional(),
+  /** A digest of the Warnings last raised about its annotations, so that they are raised once. */
+  warned: z.string().optional(),
   /** Rises when we take back a record that someone else wrote, which the write must change in order to own. */
   reclaimed: z.int().optional(),
 });

@@ -1,5 +1,6 @@
 import type { View } from '../engine/view.ts';
-import type { SourceState } from './content.ts';
+import { type SourceState, stateOfData } from './content.ts';
+import { sourceMetadata } from './metadata.ts';
 import { countsKey, ignoring, type Reference, sameSource, type SourceId, sourceName } from './reference.ts';
 import type { SourceReader } from './sources.ts';
 
@@ -20,7 +21,7 @@ export interface Consumed {
   missing: 'source' | string[] | undefined;
 }
 
-/** Fetches what the references name. `namespace` is the dependent's. */
+/** Fetches what the references name, except where it only matters that a source exists. `namespace` is the dependent's. */
 export async function readConsumption(
   sources: SourceReader,
   view: View,
@@ -28,9 +29,16 @@ export async function readConsumption(
   namespace: string | undefined,
 ): Promise<Consumed[]> {
   const states = new Map<string, SourceState | undefined>();
-  for (const { source } of references) {
+  const needsContent = ({ keys, optional, requiredKeys }: Reference): boolean =>
+    keys?.length !== 0 || (!optional && requiredKeys !== undefined);
+  for (const { source } of references.filter(needsContent)) {
     const name = sourceName(source);
     if (!states.has(name)) states.set(name, await sources.state(view, source));
+  }
+  for (const { source } of references) {
+    const name = sourceName(source);
+    if (!states.has(name))
+      states.set(name, view.get(sourceMetadata[source.kind], source) && stateOfData(sources.key, source, new Map()));
   }
   return consumptionOf(references, (source) => states.get(sourceName(source)), namespace);
 }

@@ -33,6 +33,8 @@ export interface Reference {
   live: boolean;
   /** For people: `env of container web`, `spec.configSecret`. */
   route: string;
+  /** Named by the user, by `name` or by `pattern`, and read by means unknown to us. Deleting it is no change. */
+  declared?: 'name' | 'pattern';
   /** The container that the content reaches, if it is a pod's. */
   container?: string;
   /** For `envFrom`: our prefix, and the later sources whose variables win over ours. */

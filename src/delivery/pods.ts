@@ -1,0 +1,97 @@
+import type { Pod, PodTemplateSpec } from 'kubernetes-types/core/v1.js';
+import type { Client } from '../kube/client.ts';
+import { controllerOf, type Metadata, type Stored } from '../kube/objects.ts';
+import { controllerRevisions, pods, replicaSets } from '../kube/resources.ts';
+import type { LabelSelector } from '../kube/selectors.ts';
+import { identifyTemplate, type TemplateIdentity } from './template.ts';
+
+export interface PodOwner {
+  kind: string;
+  metadata: Pick<Metadata, 'namespace' | 'uid'>;
+  selector: LabelSelector | undefined;
+  /** Give it to learn which pods are `current`. */
+  template?: TemplateIdentity;
+}
+
+export interface OwnedPod {
+  metadata: Metadata;
+  /** In whole seconds, by the server's clock. */
+  createdAt: number;
+  /** Whether it was made from the owner's present template. */
+  current: boolean;
+  terminating: boolean;
+  scheduled: boolean;
+  running: boolean;
+  ready: boolean;
+  address: string | undefined;
+  /** Whether `address` is the node's. */
+  hostNetwork: boolean;
+  /** Whether PID 1 is someone else's process. */
+  sharesProcesses: boolean;
+  containers: string[];
+  namedPorts: ReadonlyMap<string, number>;
+}
+
+/**
+ * The pods that belong to a workload through their owners' uids, never by labels alone, and that have not ended.
+ * They are listed live, when needed, so that memory does not grow with the cluster's pods. It takes `list` on pods,
+ * and on replicasets for a Deployment or, with a `template`, on controllerrevisions for a StatefulSet or DaemonSet.
+ */
+export async function listPods(client: Client, owner: PodOwner): Promise<OwnedPod[]> {
+  const query = { namespace: owner.metadata.namespace, labels: owner.selector };
+  const isOwned = ({ metadata }: { metadata: Metadata }): boolean => controllerOf(metadata)?.uid === owner.metadata.uid;
+  const isCurrent = (template: PodTemplateSpec | undefined): boolean => {
+    const { digest, fingerprint } = identifyTemplate(template);
+    return digest === owner.template?.digest && fingerprint === owner.template.fingerprint;
+  };
+
+  // Pods first: whatever made one of them exists by the time that it is listed.
+  const found: OwnedPod[] = [];
+  for await (const { items } of client.pages(pods, query)) {
+    found.push(
+      ...items.filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed').map(describePod),
+    );
+  }
+  if (found.length === 0) return [];
+
+  if (owner.kind === 'StatefulSet' || owner.kind === 'DaemonSet') {
+    const revisions = owner.template ? (await client.list(controllerRevisions, query)).filter(isOwned) : [];
+    const hashes = revisions
+      .filter(({ data }) => isCurrent((data as { spec?: { template?: PodTemplateSpec } } | undefined)?.spec?.template))
+      .flatMap(({ metadata }) => [metadata.name, metadata.labels?.[REVISION_LABEL] ?? metadata.name]);
+    return found
+      .filter(isOwned)
+      .map((pod) => ({ ...pod, current: hashes.includes(pod.metadata.labels?.[REVISION_LABEL] ?? '') }));
+  }
+  const sets = new Map(
+    (await client.list(replicaSets, query))
+      .filter(isOwned)
+      .map(({ metadata, spec }) => [metadata.uid, isCurrent(spec?.template)]),
+  );
+  return found.flatMap((pod) => {
+    const current = sets.get(controllerOf(pod.metadata)?.uid ?? '');
+    return current === undefined ? [] : { ...pod, current };
+  });
+}
+
+const REVISION_LABEL = 'controller-revision-hash';
+
+function describePod({ metadata, spec, status }: Stored<Pod>): OwnedPod {
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
+  const containers = [...(spec?.containers ?? []), ...sidecars];
+  const ports = containers.flatMap(({ ports = [] }) => ports).reverse();
+  return {
+    metadata: { ...metadata, managedFields: undefined },
+    createdAt: Date.parse(metadata.creationTimestamp ?? ''),
+    current: false,
+    terminating: metadata.deletionTimestamp !== undefined,
+    scheduled: spec?.nodeName !== undefined || status?.phase === 'Running',
+    running: status?.phase === 'Running',
+    ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
+    address: status?.podIP,
+    hostNetwork: spec?.hostNetwork === true,
+    sharesProcesses: spec?.shareProcessNamespace === true || spec?.hostPID === true,
+    containers: containers.map(({ name }) => name),
+    namedPorts: new Map(ports.flatMap(({ name, containerPort }) => (name ? [[name, containerPort] as const] : []))),
+  };
+}
