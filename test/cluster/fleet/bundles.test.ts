@@ -154,7 +154,7 @@ describe.concurrent('a bundle', () => {
   test.for([
     ['an invalid value', web('imagePullPolicy: hunter2'), 'spec.template.spec.containers[0].imagePullPolicy invalid'],
     ['a wrong type', web('', 'replicas: hunter2'), 'spec.replicas: expected numeric'],
-    ['an unknown field', web('env: [{ name: hunter2, valu: x }]'), 'containers[…].valu: field not declared'],
+    ['an unknown field', web('env: [{ name: hunter2, valu: x }]'), 'env[…].valu: field not declared'],
     ['bad base64', object('Secret', 's', 'data: { a: hunter2! }'), 'must be base64'],
     ['an unknown kind', object('Issuer', 'i', '', 'cert-manager.io/v1'), 'not serve cert-manager.io/v1 Issuer'],
     ['a missing namespace', object('Secret', 's, namespace: nowhere'), 'its namespace does not exist'],
