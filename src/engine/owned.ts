@@ -9,7 +9,8 @@ import type { Pass } from './loop.ts';
 import { claimForeignFields } from './managed-fields.ts';
 import type { Watch } from './view.ts';
 
-const CONTROLLER_LABEL = 'knockon.dev/controller';
+export const CONTROLLER_LABEL = 'knockon.dev/controller';
+/** `OWNER-UID:DIGEST`: for whom the object was made, and what was last applied to it. */
 const APPLIED_ANNOTATION = 'knockon.dev/applied';
 
 /** An object that we would own exists, and is someone else's. Nothing tells us when it goes, so look again later. */
@@ -51,12 +52,25 @@ export async function findOwned<T extends KubeObject>(
   const cached = pass.view.get(watch, name);
   // The cache lacks a stranger's object, and one of ours whose label was removed. Of the first we fetch no content.
   const found = cached ?? (await pass.client.get(watch.resource, name, { metadataOnly: true }));
-  if (found && controllerOf(found.metadata)?.uid !== owner.metadata.uid) {
+  if (found && !(await belongsTo(pass, owner, found))) {
     throw new NotOursError(
       `${watch.resource.kind} ${keyOf(name)} exists and does not belong to this ${owner.resource.kind}; delete it, or choose another name`,
     );
   }
   return cached ?? (found && (await pass.client.get(watch.resource, name)));
+}
+
+/**
+ * An object whose owner reference was removed is still ours if we made it, and the next apply repairs it. But the
+ * garbage collector removes them too, on `--cascade=orphan`, so the owner is read live to see that it is staying.
+ */
+async function belongsTo({ client }: Pass, owner: Subject, { metadata }: KubeObject): Promise<boolean> {
+  const { uid } = owner.metadata;
+  const controller = controllerOf(metadata);
+  if (controller) return controller.uid === uid;
+  if (!metadata.annotations?.[APPLIED_ANNOTATION]?.startsWith(`${uid}:`)) return false;
+  const live = await client.get(owner.resource, owner.metadata, { metadataOnly: true });
+  return live?.metadata.uid === uid && !live.metadata.deletionTimestamp;
 }
 
 export type OwnedManifest = Pick<Manifest, 'metadata'> & Record<string, unknown>;
@@ -83,10 +97,10 @@ export async function applyOwned<T extends KubeObject>(
     : claimForeignFields(live.metadata.managedFields ?? [], resource.apiVersion);
   if (!managedFields && isApplied(desired, live)) return { object: live, result: 'unchanged' };
   if (managedFields) {
-    // The stamp goes too, so that a crash before the apply leaves an object that still looks due.
+    // The digest goes too, so that a crash before the apply leaves an object that still looks due.
     const { resourceVersion } = live.metadata;
     live = await pass.client.patch(resource, live.metadata, {
-      metadata: { resourceVersion, managedFields, annotations: { [APPLIED_ANNOTATION]: null } },
+      metadata: { resourceVersion, managedFields, annotations: { [APPLIED_ANNOTATION]: `${owner.metadata.uid}:` } },
     });
   }
   const { uid, resourceVersion } = live.metadata;
@@ -103,7 +117,7 @@ function stamp(watch: OwnedWatch<KubeObject>, owner: Subject, manifest: OwnedMan
   // Data is compared directly, and must stay out of this unkeyed digest.
   const shape = { ...manifest, data: Object.keys(manifest.data ?? {}).sort() };
   const digest = createHash('sha256').update(canonicalJson(shape)).digest('hex').slice(0, 16);
-  const annotations = { ...manifest.metadata.annotations, [APPLIED_ANNOTATION]: digest };
+  const annotations = { ...manifest.metadata.annotations, [APPLIED_ANNOTATION]: `${owner.metadata.uid}:${digest}` };
   return {
     ...manifest,
     apiVersion,
