@@ -1,0 +1,24 @@
+import type { Subject } from '../../engine/events.ts';
+import type { Pass } from '../../engine/loop.ts';
+import { applyOwned, findOwned } from '../../engine/owned.ts';
+import { dataOf, stateOfData } from '../../sources/content.ts';
+import type { DigestKey } from '../../sources/key.ts';
+import { sameSource } from '../../sources/reference.ts';
+import { generateCookieSecret } from './cookie-secret.ts';
+import { checkCookieSecret, describeKey, type Inputs } from './inputs.ts';
+import { cookieSecretOf } from './manifests.ts';
+import { ownedSecrets } from './watches.ts';
+
+/** Completes inputs that lack a cookie secret. A value that is there is kept, whoever wrote it. */
+export async function withGeneratedSecret(pass: Pass, key: DigestKey, owner: Subject, inputs: Inputs): Promise<Inputs> {
+  const { cookie } = inputs.origins;
+  if (!cookie?.generated) return inputs;
+  const live = await findOwned(pass, ownedSecrets, owner, cookie.source);
+  const value = (live && dataOf(cookie.source, live).get(cookie.key)) ?? generateCookieSecret();
+  checkCookieSecret(describeKey(cookie), value);
+  const manifest = cookieSecretOf(owner.metadata, value);
+  const { object } = await applyOwned(pass, ownedSecrets, owner, manifest, { keepForeignFields: true });
+  const data = dataOf(cookie.source, object);
+  const content = { data, state: stateOfData(key, cookie.source, data) };
+  return { ...inputs, contentOf: (source) => (sameSource(source, cookie.source) ? content : inputs.contentOf(source)) };
+}

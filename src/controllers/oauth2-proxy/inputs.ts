@@ -1,0 +1,100 @@
+import type { View } from '../../engine/view.ts';
+import type { ObjectName } from '../../kube/objects.ts';
+import { type Reference, type SourceId, sourceName } from '../../sources/reference.ts';
+import type { SourceContent, SourceReader } from '../../sources/sources.ts';
+import { type Config, parseConfig } from './config.ts';
+import { COOKIE_SECRET_VARIABLE, cookieSecretFault } from './cookie-secret.ts';
+import { Problem } from './problem.ts';
+import { type Origins, originsOf, referencesOf, type SourceKey } from './references.ts';
+import { type OAuth2Proxy, oauth2Proxies, type ProxySpec } from './schema.ts';
+
+export type ContentOf = (source: SourceId) => Pick<SourceContent, 'data' | 'state'> | undefined;
+
+/** All that a user has given a proxy, known to be complete and well formed. */
+export interface Inputs {
+  spec: ProxySpec;
+  config: string;
+  origins: Origins;
+  contentOf: ContentOf;
+}
+
+/** Throws a `Problem` for anything that a person must mend. */
+export async function readInputs(sources: SourceReader, view: View, proxy: OAuth2Proxy): Promise<Inputs> {
+  const { spec, problem } = oauth2Proxies.parseSpec(proxy);
+  if (!spec) throw new Problem('InvalidSpec', problem);
+  const contents = new Map<string, SourceContent | undefined>();
+  for (const { source } of givenReferences(originsOf(proxy.metadata, spec, false)))
+    contents.set(sourceName(source), await sources.content(view, source));
+  return checkInputs(proxy.metadata, spec, (source) => contents.get(sourceName(source)));
+}
+
+export function checkInputs(proxy: ObjectName, spec: ProxySpec, contentOf: ContentOf): Inputs {
+  const config = parseConfig(spec.config);
+  const given = originsOf(proxy, spec, false);
+  checkPresent(given, contentOf);
+  checkClientSecret(given, contentOf);
+  const cookie = givenCookieSecret(given, config, contentOf);
+  if (cookie?.value) checkCookieSecret(cookie.where, cookie.value);
+  return { spec, config: config.text, origins: originsOf(proxy, spec, !cookie), contentOf };
+}
+
+export function checkCookieSecret(where: string, value: Buffer): void {
+  const fault = cookieSecretFault(value);
+  if (fault) throw new Problem('InvalidSecret', `the cookie secret in ${where} ${fault}`);
+}
+
+export function describeKey({ source, key }: SourceKey): string {
+  return `key ${key} of ${sourceName(source, source.namespace)}`;
+}
+
+/** All but the reference to the config file, which is ours to write. */
+function givenReferences(origins: Origins): Reference[] {
+  return referencesOf(origins).filter(({ source }) => source !== origins.config.source);
+}
+
+function checkPresent(origins: Origins, contentOf: ContentOf): void {
+  const faults = givenReferences(origins).flatMap(({ source, requiredKeys = [], route }) => {
+    const name = sourceName(source, source.namespace);
+    const data = contentOf(source)?.data;
+    if (!data) return `${route}: ${name} does not exist; create it`;
+    return requiredKeys.filter((key) => !data.has(key)).map((key) => `${route}: ${name} has no key ${key}; add it`);
+  });
+  if (faults.length > 0) throw new Problem('MissingSource', faults.join('. '));
+}
+
+/** The proxy starts with this mistake, and then every login fails at the provider. */
+function checkClientSecret({ files }: Origins, contentOf: ContentOf): void {
+  const file = files.find(({ field }) => field === 'clientSecret');
+  if (!file || !contentOf(file.source)?.data.get(file.key)?.toString().endsWith('\n')) return;
+  throw new Problem(
+    'InvalidSecret',
+    `spec.clientSecret: ${describeKey(file)} ends in a line break, which the proxy would send to the provider; remove it`,
+  );
+}
+
+/** Follows the proxy's own order, in which an empty value is none. A file in the image has no `value` to check. */
+function givenCookieSecret(
+  { cookie, env }: Origins,
+  { settings }: Config,
+  contentOf: ContentOf,
+): { where: string; value?: Buffer | undefined } | undefined {
+  if (cookie) {
+    return {
+      where: `spec.cookieSecret (${describeKey(cookie)})`,
+      value: contentOf(cookie.source)?.data.get(cookie.key),
+    };
+  }
+  const variables = env && contentOf(env)?.data;
+  const value = variables?.get(COOKIE_SECRET_VARIABLE);
+  if (env && value?.length) {
+    return {
+      where: `spec.envFromExistingSecret (${describeKey({ source: env, key: COOKIE_SECRET_VARIABLE })})`,
+      value,
+    };
+  }
+  const setting = settings.get('cookie_secret') ?? '';
+  if (typeof setting !== 'string') throw new Problem('InvalidConfig', 'spec.config: put cookie_secret in quotes');
+  if (setting) return { where: 'spec.config (cookie_secret)', value: Buffer.from(setting) };
+  const inFile = variables?.get(`${COOKIE_SECRET_VARIABLE}_FILE`)?.length || settings.get('cookie_secret_file');
+  return inFile ? { where: 'a file' } : undefined;
+}

@@ -1,0 +1,125 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { consumptionOf } from '../../sources/consumption.ts';
+import { stateOfData } from '../../sources/content.ts';
+import { DigestKey } from '../../sources/key.ts';
+import { controller } from './controller.ts';
+import { checkInputs } from './inputs.ts';
+import { deploymentOf } from './manifests.ts';
+import { planRefresh, planRestart } from './plan.ts';
+import { referencesOf } from './references.ts';
+import { oauth2Proxies } from './schema.ts';
+
+const name = { namespace: 'shop', name: 'login' };
+const key = new DigestKey(Buffer.alloc(32));
+const GOOD = 'x'.repeat(16);
+const from = (name, key) => ({ secretKeyRef: { name, key } });
+const envFromExistingSecret = { secretRef: { name: 'env' } };
+
+function inputsOf(spec, sources = {}, digestKey = key) {
+  return checkInputs(name, oauth2Proxies.parseSpec({ spec }).spec, (source) => {
+    if (!sources[source.name]) return undefined;
+    const data = new Map(Object.entries(sources[source.name]).map(([key, value]) => [key, Buffer.from(value)]));
+    return { data, state: stateOfData(digestKey, source, data) };
+  });
+}
+
+const deployed = (inputs, live?, digestKey = key) => deploymentOf(name, inputs, planRestart(digestKey, inputs, live));
+
+describe('the cookie secret', () => {
+  const env = (variables) => [{ envFromExistingSecret }, { env: variables }];
+
+  test.for([
+    ['nowhere', [{}], true],
+    ['empty', env({ OAUTH2_PROXY_COOKIE_SECRET: '' }), true],
+    ['in a table that the proxy does not read', [{ config: `[a]\ncookie_secret = "${GOOD}"` }], true],
+    ['by reference', [{ cookieSecret: from('c', 'k'), config: 'cookie_secret = "short"' }, { c: { k: GOOD } }], false],
+    ['by variable', env({ OAUTH2_PROXY_COOKIE_SECRET: GOOD }), false],
+    ['by a variable that names a file', env({ OAUTH2_PROXY_COOKIE_SECRET_FILE: '/a' }), false],
+    ['in the config', [{ config: `COOKIE_SECRET = "${GOOD}"` }], false],
+    ['by a setting that names a file', [{ config: 'cookie_secret_file = "/a"' }], false],
+  ])('given %s', ([, given, generated]) => {
+    expect(inputsOf(...given).origins.cookie?.generated ?? false).toBe(generated);
+  });
+
+  test.for([
+    [[{ config: 'cookie_secret = "short"' }], 'spec.config (cookie_secret) is 5 bytes long'],
+    [[{ config: 'cookie_secret = 1234567890123456' }], 'put cookie_secret in quotes'],
+    [env({ OAUTH2_PROXY_COOKIE_SECRET: Buffer.alloc(32, 0xff) }), 'is not text'],
+    [[{ cookieSecret: from('c', 'k') }, { c: { k: '' } }], 'spec.cookieSecret (key k of secret/c) is 0 bytes long'],
+  ])('is refused: %#', ([given, message]) => {
+    expect(() => inputsOf(...given)).toThrow(message);
+  });
+});
+
+describe('a proxy with every source', () => {
+  const spec = {
+    envFromExistingSecret,
+    cookieSecret: from('cookie', 'value'),
+    clientSecret: from('env', 'client'),
+    htpasswd: from('users', 'htpasswd'),
+    authenticatedEmails: { configMapKeyRef: { name: 'emails', key: 'list' } },
+  };
+  const inputsAt = (state, digestKey = key) =>
+    inputsOf(
+      { ...spec, config: `a = ${state.config}` },
+      {
+        env: { ID: `${state.env}`, client: `${state.client}`, OAUTH2_PROXY_COOKIE_SECRET: `${state.overridden}` },
+        cookie: { value: `${state.cookie}`.repeat(16), other: `${state.unread}` },
+        users: { htpasswd: `${state.htpasswd}` },
+        emails: { list: '' },
+      },
+      digestKey,
+    );
+  const start = { config: 0, env: 0, cookie: 0, client: 0, htpasswd: 0, overridden: 0, unread: 0 };
+
+  test('restarts exactly when the config, a variable or the cookie secret changes, and refreshes for files', () => {
+    const step = fc.tuple(fc.constantFrom(...Object.keys(start), 'key'), fc.integer({ min: 0, max: 2 }));
+    const filesAt = (inputs) =>
+      consumptionOf(
+        referencesOf(inputs.origins).filter(({ live }) => live),
+        (source) => inputs.contentOf(source).state,
+        name.namespace,
+      );
+    fc.assert(
+      fc.property(fc.array(step, { maxLength: 20 }), (steps) => {
+        let [state, digestKey, live] = [start, key, deployed(inputsAt(start))];
+        let files = planRefresh(key, undefined, filesAt(inputsAt(start)), 0);
+        for (const [what, value] of steps) {
+          const changed = state[what] !== value;
+          state = { ...state, [what]: value };
+          if (what === 'key') digestKey = new DigestKey();
+          const inputs = inputsAt(state, digestKey);
+          const next = deployed(inputs, live, digestKey);
+          const rolled = JSON.stringify(next.spec.template) !== JSON.stringify(live.spec.template);
+          expect(rolled).toBe(changed && ['config', 'env', 'cookie'].includes(what));
+          files = planRefresh(digestKey, { ...files, pending: undefined }, filesAt(inputs), 0);
+          expect(files.pending !== undefined).toBe(changed && ['client', 'htpasswd'].includes(what));
+          live = next;
+        }
+      }),
+      { seed: 4 },
+    );
+  });
+
+  test('gets the pod template that it has always had, or an upgrade would restart it', () => {
+    expect(deployed(inputsAt(start)).spec.template).toMatchSnapshot();
+  });
+
+  test('tells the read-only commands what each change would cause', () => {
+    const [dependent] = controller.dependents();
+    const effects = (proxy) =>
+      dependent.references(proxy).map((each) => `${each.source.name} ${dependent.effect(proxy, [each]).action}`);
+    expect(effects({ metadata: name, spec })).toEqual([
+      'login none',
+      'env restart',
+      'cookie restart',
+      'env refresh',
+      'emails refresh',
+      'users refresh',
+    ]);
+    const status = { generatedCookieSecret: 'login-cookie' };
+    expect(effects({ metadata: name, status })).toEqual(['login none', 'login-cookie restart']);
+    expect(effects({ metadata: name, spec: { size: 'many' } })).toEqual([]);
+  });
+});

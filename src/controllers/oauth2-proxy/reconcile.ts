@@ -1,0 +1,100 @@
+import { describeCauses, formatRecord, parseRecord } from '../../delivery/record.ts';
+import { findCondition, writeStatus } from '../../engine/conditions.ts';
+import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
+import { NotOursError } from '../../engine/owned.ts';
+import { SECOND } from '../../kube/clock.ts';
+import { type ApiError, hasStatus } from '../../kube/errors.ts';
+import { controllerOf, keyOf } from '../../kube/objects.ts';
+import type { Runtime } from '../controller.ts';
+import { deploy, type Work } from './deploy.ts';
+import { readInputs } from './inputs.ts';
+import { Problem } from './problem.ts';
+import { QuietPeriods } from './quiet-periods.ts';
+import { type Refresh, refreshFiles } from './refresh.ts';
+import { type OAuth2Proxy, oauth2Proxies } from './schema.ts';
+import { conditionsOf, dependentStateOf, graver, stalled, type Verdict } from './status.ts';
+import { ownedDeployments } from './watches.ts';
+
+const { resource, watch } = oauth2Proxies;
+
+/** For what no watch reports: a stranger's object going away, or the API server changing its mind. */
+const LOOK_AGAIN = 10 * SECOND;
+
+export function proxyReconciler(runtime: Runtime): Reconciler<OAuth2Proxy> {
+  const quiet = new QuietPeriods(runtime.clock, runtime.settings.quietPeriod);
+  return {
+    watch,
+    reconcile: (proxy, pass) => reconcile(runtime, quiet, proxy, pass),
+    forget(key) {
+      quiet.forget(key);
+      runtime.deliveries.forget(resource.kind, key);
+    },
+  };
+}
+
+async function reconcile(runtime: Runtime, quiet: QuietPeriods, proxy: OAuth2Proxy, pass: Pass): Promise<Outcome> {
+  // What it owns is collected as garbage, and must not be made again meanwhile.
+  if (proxy.metadata.deletionTimestamp) return undefined;
+  const work: Work = { runtime, pass, owner: { resource, metadata: proxy.metadata } };
+  let { generatedCookieSecret } = proxy.status ?? {};
+  let deployed: Verdict;
+  try {
+    const inputs = await readInputs(runtime.sources, pass.view, proxy);
+    const { cookie } = inputs.origins;
+    generatedCookieSecret = cookie?.generated ? cookie.source.name : undefined;
+    deployed = await deploy(work, inputs, quiet);
+  } catch (error) {
+    deployed = verdictOn(error);
+  }
+
+  const namesake = pass.view.get(ownedDeployments, proxy.metadata);
+  const deployment = namesake && controllerOf(namesake.metadata)?.uid === proxy.metadata.uid ? namesake : undefined;
+  const before = parseRecord(proxy.status?.filesRecord);
+  const refresh = await refreshFiles(work, deployment, before).catch((error: unknown): Refresh => ({
+    verdict: verdictOn(error),
+    record: before,
+  }));
+  const verdict = graver(deployed, refresh.verdict);
+  const status = {
+    conditions: conditionsOf(verdict),
+    readyReplicas: deployment?.status?.readyReplicas ?? 0,
+    generatedCookieSecret,
+    filesRecord: refresh.record && formatRecord(refresh.record),
+  };
+  await writeStatus(pass.client, resource, proxy, status, runtime.clock.now());
+  report(work, proxy, verdict, refresh);
+  return { againIn: verdict.againIn ?? Infinity };
+}
+
+/** Throws what trying again soon may mend. */
+function verdictOn(error: unknown): Verdict {
+  if (error instanceof Problem) return stalled(error.reason, error.message);
+  if (error instanceof NotOursError) return stalled('NotOurs', error.message, LOOK_AGAIN);
+  if (isRefusal(error))
+    return stalled(
+      'RequestRefused',
+      `The API server refused knockon, which keeps trying: ${error.message}`,
+      LOOK_AGAIN,
+    );
+  throw error;
+}
+
+/** Server-side apply answers a misspelt field, as in `spec.affinity`, with a 500. */
+function isRefusal(error: unknown): error is ApiError {
+  return (
+    hasStatus(error, 400, 403, 413, 422) || (hasStatus(error, 500) && error.message.includes('typed patch object'))
+  );
+}
+
+/** Events follow the status write and tell only what is new in it, so a restart of knockon repeats none. */
+function report({ runtime, owner }: Work, proxy: OAuth2Proxy, verdict: Verdict, { finished }: Refresh): void {
+  const { events, deliveries, clock } = runtime;
+  const { state, reason, message } = verdict;
+  deliveries.setState(resource.kind, keyOf(proxy.metadata), dependentStateOf(verdict), state === 'ready' ? '' : reason);
+  if (state === 'stalled' && findCondition(proxy, 'Stalled')?.message !== message)
+    events.warning(owner, reason, message);
+  if (!finished) return;
+  events.normal(owner, 'ConfigUpdated', `Refreshed the pods' files for a change to ${describeCauses(finished.causes)}`);
+  deliveries.count(resource.kind, 'refresh', 'success');
+  deliveries.observeLatency(resource.kind, 'refresh', clock.now() - finished.seenAt);
+}

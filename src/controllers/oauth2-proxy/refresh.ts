@@ -1,0 +1,55 @@
+import type { Deployment } from 'kubernetes-types/apps/v1.js';
+import { pauseHolding } from '../../delivery/pause.ts';
+import { nudgePods } from '../../delivery/pod-nudge.ts';
+import { listPods } from '../../delivery/pods.ts';
+import { type DeliveryRecord, describeCauses } from '../../delivery/record.ts';
+import type { Stored } from '../../kube/objects.ts';
+import { deployments } from '../../kube/resources.ts';
+import { readConsumption } from '../../sources/consumption.ts';
+import { podReferences } from '../../sources/pod-references.ts';
+import type { Work } from './deploy.ts';
+import { planRefresh } from './plan.ts';
+import { paused, READY, reconciling, type Verdict } from './status.ts';
+
+export interface Refresh {
+  verdict: Verdict;
+  /** To be stored in the status. */
+  record: DeliveryRecord | undefined;
+  /** What this pass finished delivering. */
+  finished?: DeliveryRecord['pending'];
+}
+
+/**
+ * Carries changed files to running pods. It goes by what the Deployment mounts, not by the spec, so that a user
+ * can be locked out even while the spec is broken.
+ */
+export async function refreshFiles(
+  { runtime, pass }: Work,
+  deployment: Stored<Deployment> | undefined,
+  before: DeliveryRecord | undefined,
+): Promise<Refresh> {
+  if (!deployment) return { verdict: READY, record: undefined };
+  const { sources, clock } = runtime;
+  const { metadata, spec } = deployment;
+  const references = podReferences(spec?.template.spec, metadata.namespace ?? '').filter(
+    ({ live, source }) => live && !(source.kind === 'ConfigMap' && source.name === metadata.name),
+  );
+  if (references.length === 0) return { verdict: READY, record: undefined };
+  const files = await readConsumption(sources, pass.view, references, metadata.namespace);
+  const record = planRefresh(sources.key, before, files, clock.now());
+  const { pending, fingerprint = '' } = record;
+  if (!pending) return { verdict: READY, record };
+
+  const causes = describeCauses(pending.causes);
+  const pause = pauseHolding(pass.view, metadata.namespace);
+  if (pause) return { verdict: paused(`A refresh is owed for ${causes}, but ${pause}`), record };
+  const refreshing = `Refreshing the pods' files for ${causes}`;
+  // The status says that it is owed before any pod is touched.
+  if (fingerprint !== before?.fingerprint) return { verdict: reconciling(refreshing, 0), record };
+
+  const pods = await listPods(pass.client, { kind: deployments.kind, metadata, selector: spec?.selector });
+  const targets = pods.filter(({ terminating }) => !terminating);
+  const againIn = await nudgePods(pass.client, clock, targets, fingerprint);
+  if (againIn !== undefined) return { verdict: reconciling(refreshing, againIn), record };
+  return { verdict: READY, record: { ...record, pending: undefined }, finished: pending };
+}
