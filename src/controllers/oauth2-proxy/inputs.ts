@@ -4,6 +4,7 @@ import { type Reference, type SourceId, sourceName } from '../../sources/referen
 import type { SourceContent, SourceReader } from '../../sources/sources.ts';
 import { type Config, parseConfig } from './config.ts';
 import { COOKIE_SECRET_VARIABLE, cookieSecretFault } from './cookie-secret.ts';
+import { hotFileFault } from './hot-files.ts';
 import { Problem } from './problem.ts';
 import { type Origins, originsOf, referencesOf, type SourceKey } from './references.ts';
 import { type OAuth2Proxy, oauth2Proxies, type ProxySpec } from './schema.ts';
@@ -32,7 +33,7 @@ export function checkInputs(proxy: ObjectName, spec: ProxySpec, contentOf: Conte
   const config = parseConfig(spec.config);
   const given = originsOf(proxy, spec, false);
   checkPresent(given, contentOf);
-  checkClientSecret(given, contentOf);
+  checkFiles(given, contentOf);
   const cookie = givenCookieSecret(given, config, contentOf);
   if (cookie?.value) checkCookieSecret(cookie.where, cookie.value);
   return { spec, config: config.text, origins: originsOf(proxy, spec, !cookie), contentOf };
@@ -40,7 +41,7 @@ export function checkInputs(proxy: ObjectName, spec: ProxySpec, contentOf: Conte
 
 export function checkCookieSecret(where: string, value: Buffer): void {
   const fault = cookieSecretFault(value);
-  if (fault) throw new Problem('InvalidSecret', `the cookie secret in ${where} ${fault}`);
+  if (fault) throw new Problem('InvalidValue', `the cookie secret in ${where} ${fault}`);
 }
 
 export function describeKey({ source, key }: SourceKey): string {
@@ -62,14 +63,11 @@ function checkPresent(origins: Origins, contentOf: ContentOf): void {
   if (faults.length > 0) throw new Problem('MissingSource', faults.join('. '));
 }
 
-/** The proxy starts with this mistake, and then every login fails at the provider. */
-function checkClientSecret({ files }: Origins, contentOf: ContentOf): void {
-  const file = files.find(({ field }) => field === 'clientSecret');
-  if (!file || !contentOf(file.source)?.data.get(file.key)?.toString().endsWith('\n')) return;
-  throw new Problem(
-    'InvalidSecret',
-    `spec.clientSecret: ${describeKey(file)} ends in a line break, which the proxy would send to the provider; remove it`,
-  );
+function checkFiles({ files }: Origins, contentOf: ContentOf): void {
+  for (const file of files) {
+    const fault = hotFileFault(file.field, contentOf(file.source)?.data.get(file.key)?.toString() ?? '');
+    if (fault) throw new Problem('InvalidValue', `spec.${file.field}: ${describeKey(file)} ${fault}`);
+  }
 }
 
 /** Follows the proxy's own order, in which an empty value is none. A file in the image has no `value` to check. */

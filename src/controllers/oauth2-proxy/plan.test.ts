@@ -66,7 +66,7 @@ describe('a proxy with every source', () => {
       {
         env: { ID: `${state.env}`, client: `${state.client}`, OAUTH2_PROXY_COOKIE_SECRET: `${state.overridden}` },
         cookie: { value: `${state.cookie}`.repeat(16), other: `${state.unread}` },
-        users: { htpasswd: `${state.htpasswd}` },
+        users: { htpasswd: `sam:{SHA}${state.htpasswd}` },
         emails: { list: '' },
       },
       digestKey,

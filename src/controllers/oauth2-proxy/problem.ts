@@ -2,7 +2,7 @@ import { ExplainedError } from '../../kube/errors.ts';
 
 /** Something in a proxy's spec or sources that a person must mend. Its message never quotes their content. */
 export class Problem extends ExplainedError {
-  readonly reason: 'InvalidSpec' | 'InvalidConfig' | 'MissingSource' | 'InvalidSecret';
+  readonly reason: 'InvalidSpec' | 'InvalidConfig' | 'MissingSource' | 'InvalidValue';
 
   constructor(reason: Problem['reason'], message: string) {
     super(message);

@@ -28,7 +28,7 @@ export async function refreshFiles(
   deployment: Stored<Deployment> | undefined,
   before: DeliveryRecord | undefined,
 ): Promise<Refresh> {
-  if (!deployment) return { verdict: READY, record: undefined };
+  if (!deployment) return { verdict: READY, record: before };
   const { sources, clock } = runtime;
   const { metadata, spec } = deployment;
   const references = podReferences(spec?.template.spec, metadata.namespace ?? '').filter(

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { parseConfig } from '../../../src/controllers/oauth2-proxy/config.ts';
 import { cookieSecretFault, generateCookieSecret } from '../../../src/controllers/oauth2-proxy/cookie-secret.ts';
+import { hotFileFault } from '../../../src/controllers/oauth2-proxy/hot-files.ts';
 import { findProgram } from '../../support/programs.ts';
 
 const program = await findProgram('oauth2-proxy', 'oauth2-proxy=7.15.1');
@@ -14,11 +15,23 @@ afterAll(() => rmSync(folder, { recursive: true }));
 
 const CONFIG = 'provider = "github"\nclient_id = "a"\nclient_secret = "b"\nemail_domains = ["*"]\n';
 
+function fileWith(text: string): string {
+  const file = join(folder, randomBytes(4).toString('hex'));
+  writeFileSync(file, text);
+  return file;
+}
+
 function accepts(config: string, cookieSecret: string): boolean {
-  const file = join(folder, `${randomBytes(4).toString('hex')}.cfg`);
-  writeFileSync(file, config);
   const env = { OAUTH2_PROXY_COOKIE_SECRET: cookieSecret };
-  return spawnSync(program, [`--config=${file}`, '--config-test'], { env }).status === 0;
+  return spawnSync(program, [`--config=${fileWith(config)}`, '--config-test'], { env }).status === 0;
+}
+
+/** Only a real start reads these files. An address with no port ends it just after that. */
+function reads(flag: string, text: string): boolean {
+  const args = [`--config=${fileWith(CONFIG)}`, `--${flag}=${fileWith(text)}`, '--http-address=127.0.0.1'];
+  const { stdout, stderr } = spawnSync(program, args, { env: { OAUTH2_PROXY_COOKIE_SECRET: 'a'.repeat(16) } });
+  const output = `${stdout}${stderr}`;
+  return output.includes('missing port') && !output.includes('error reading');
 }
 
 describe.skipIf(!program)('the real oauth2-proxy', () => {
@@ -38,6 +51,40 @@ describe.skipIf(!program)('the real oauth2-proxy', () => {
     const ours = candidates.filter((text) => !cookieSecretFault(Buffer.from(text)));
     expect(candidates.filter((text) => accepts(CONFIG, text))).toEqual(ours);
     expect(accepts(CONFIG, String(generateCookieSecret()))).toBe(true);
+  });
+
+  test.for([
+    [
+      'authenticatedEmails',
+      'authenticated-emails-file',
+      [
+        '',
+        'a@x\r\n \n B@x ',
+        '# a, "b\na@x',
+        'a@x,A\nb@x,"B, C"',
+        '"a@x"',
+        'a@x\nb@x,c@x',
+        'a@x\n"b@x',
+        'a"b@x',
+        '"a@x" ',
+      ],
+    ],
+    [
+      'htpasswd',
+      'htpasswd-file',
+      [
+        'a:{SHA}xxxx\r\n\n# b\nc:$2y$05$xxxx\n',
+        '',
+        '# a',
+        'a:$apr1$xxxx',
+        'a:{SHA}xxxx\nb',
+        'a:{SHA}xxxx\n \n',
+        'a:{SHA}xxxx:c',
+        'a:{SHA}xxxx\nb:password',
+      ],
+    ],
+  ])('reads exactly the %s files that knockon accepts', ([field, flag, texts]) => {
+    expect(texts.filter((text) => reads(flag, text))).toEqual(texts.filter((text) => !hotFileFault(field, text)));
   });
 
   test('reads a config with a byte order mark and CRLF only as knockon writes it', () => {

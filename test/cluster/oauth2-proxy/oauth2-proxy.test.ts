@@ -169,7 +169,7 @@ describe.concurrent('a proxy', () => {
 
   test('nudges its own pods twice for a changed file, even while its config is broken', async ({ expect }) => {
     const login = await running(
-      secret('env', { client: 'MARKER-a', htpasswd: 'MARKER-a' }),
+      secret('env', { client: 'MARKER-a', htpasswd: 'sam:{SHA}MARKER-a' }),
       proxy({ envFromExistingSecret, clientSecret: from('env', 'client'), htpasswd: from('env', 'htpasswd') }),
     );
     const [own] = await login.pods();
@@ -178,7 +178,7 @@ describe.concurrent('a proxy', () => {
     await login.apply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'lookalike', labels }, spec });
     const nudges = () => operator.writes.filter(({ path }) => path.includes(`/${login.namespace}/pods/`));
 
-    await login.apply(secret('env', { client: 'MARKER-b', htpasswd: 'MARKER-a' }));
+    await login.apply(secret('env', { client: 'MARKER-b', htpasswd: 'sam:{SHA}MARKER-a' }));
     await expect
       .poll(() => login.notes('ConfigUpdated'))
       .toEqual(["Refreshed the pods' files for a change to secret/env (key client)"]);
@@ -188,13 +188,13 @@ describe.concurrent('a proxy', () => {
 
     await login.edit({ config: '=' });
     await login.says('InvalidConfig');
-    await login.apply(secret('env', { client: 'MARKER-b', htpasswd: 'MARKER-b' }));
+    await login.apply(secret('env', { client: 'MARKER-b', htpasswd: 'sam:{SHA}MARKER-b' }));
     await expect.poll(() => nudges().length).toBe(4);
     expect(await login.rollouts()).toBe(0);
   });
 
   test('rolls when an immutable source of a file is replaced', async ({ expect }) => {
-    const users = (htpasswd) => secret('users', { htpasswd }, { immutable: true });
+    const users = (hash) => secret('users', { htpasswd: `sam:{SHA}${hash}` }, { immutable: true });
     const login = await running(users('a'), proxy({ htpasswd: from('users', 'htpasswd') }));
     await client.delete(secrets, { ...login.name, name: 'users' });
     await login.apply(users('b'));
@@ -252,7 +252,13 @@ describe.concurrent('a proxy', () => {
   });
 
   test('names the cause of bad input, and changes nothing that runs', async ({ expect }) => {
-    const good = { config: 'a = 1', envFromExistingSecret: null, cookieSecret: null, clientSecret: null };
+    const good = {
+      config: 'a = 1',
+      envFromExistingSecret: null,
+      cookieSecret: null,
+      clientSecret: null,
+      htpasswd: null,
+    };
     const login = await running(
       secret('bad', { OAUTH2_PROXY_COOKIE_SECRET: 'MARKER', line: 'MARKER\n' }),
       proxy({ config: good.config }),
@@ -266,9 +272,10 @@ describe.concurrent('a proxy', () => {
       [{ config: 'a = 2\r\nclient_secret = MARKER' }, 'InvalidConfig', 'at line 2, column 17'],
       [{ envFromExistingSecret }, 'MissingSource', 'spec.envFromExistingSecret: secret/env does not exist'],
       [{ clientSecret: from('bad', 'absent') }, 'MissingSource', 'spec.clientSecret: secret/bad has no key absent'],
-      [{ clientSecret: from('bad', 'line') }, 'InvalidSecret', 'ends in a line break'],
-      [{ cookieSecret: from('bad', 'line') }, 'InvalidSecret', 'is 7 bytes long, counting the line break'],
-      [{ envFromExistingSecret: { secretRef: { name: 'bad' } } }, 'InvalidSecret', 'is 6 bytes long'],
+      [{ clientSecret: from('bad', 'line') }, 'InvalidValue', 'ends in a line break'],
+      [{ htpasswd: from('bad', 'line') }, 'InvalidValue', 'key line of secret/bad cannot be read at line 1'],
+      [{ cookieSecret: from('bad', 'line') }, 'InvalidValue', 'is 7 bytes long, counting the line break'],
+      [{ envFromExistingSecret: { secretRef: { name: 'bad' } } }, 'InvalidValue', 'is 6 bytes long'],
     ];
     for (const [edit, reason, cause] of cases) {
       await login.edit({ ...good, config: 'a = 2', ...edit });

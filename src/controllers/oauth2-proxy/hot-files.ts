@@ -1,0 +1,41 @@
+import type { HotField } from './references.ts';
+
+/**
+ * Why the proxy would not use a file as meant, in words that follow its name and quote none of it. A running proxy
+ * keeps its old list if it cannot read the new one, so someone who was removed would stay in unnoticed.
+ */
+export function hotFileFault(field: HotField, text: string): string | undefined {
+  if (text.startsWith('\uFEFF')) return 'starts with a byte order mark, which the proxy takes for text; remove it';
+  if (field === 'authenticatedEmails') return emailsFault(text);
+  if (field === 'htpasswd') return htpasswdFault(text);
+  return text.endsWith('\n')
+    ? 'ends in a line break, which the proxy would send to the provider; remove it'
+    : undefined;
+}
+
+/** The proxy reads it as CSV, so every line must have as many columns as the first. */
+function emailsFault(text: string): string | undefined {
+  const entries = entriesOf(text).map(({ line, number }) => ({ number, columns: columnsOf(line) }));
+  const bad = entries.find(({ columns }) => columns === undefined || columns !== entries[0]?.columns);
+  return bad && `cannot be read at line ${bad.number}; put one address on each line, with no commas or quotes`;
+}
+
+/** Undefined for a stray quote. */
+function columnsOf(line: string): number | undefined {
+  const unquoted = line.replace(/(^|,)\s*(?:"[^"]*")+(?=,|$)/g, '$1');
+  return unquoted.includes('"') ? undefined : unquoted.split(',').length;
+}
+
+function htpasswdFault(text: string): string | undefined {
+  const entries = entriesOf(text);
+  if (entries.length === 0) return 'has no user, which the proxy does not accept; add one, or remove the field';
+  const bad = entries.find(({ line }) => !/^[^:"]*:\s*(\{SHA\}|\$2[abxy]\$)[^:"]*$/.test(line));
+  return bad && `cannot be read at line ${bad.number}; make each line with "htpasswd -nB USER"`;
+}
+
+function entriesOf(text: string): { line: string; number: number }[] {
+  return text
+    .split(/\r?\n/)
+    .map((line, index) => ({ line, number: index + 1 }))
+    .filter(({ line }) => line !== '' && !line.startsWith('#'));
+}
