@@ -38,6 +38,8 @@ const deliverySchema = z.object({
   template: z.string().optional(),
   /** Absent while pods may still lack the change. */
   finishedAt: time.optional(),
+  /** It has stopped making progress, and so no longer counts against the cap on rollouts. */
+  stalled: z.literal(true).optional(),
   /** Someone undid it, so it is never repeated. */
   takenBack: z.literal(true).optional(),
 });

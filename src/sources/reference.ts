@@ -1,4 +1,4 @@
-import type { KubeObject } from '../kube/objects.ts';
+import { isDnsLabel, isObjectName, type KubeObject } from '../kube/objects.ts';
 import { configMaps, type Resource, secrets } from '../kube/resources.ts';
 
 export type SourceKind = 'ConfigMap' | 'Secret';
@@ -44,6 +44,14 @@ export interface Reference {
 /** `secret/db`, or `secret/other/db` as seen from outside namespace `other`. */
 export function sourceName({ kind, namespace, name }: SourceId, seenFrom?: string): string {
   return `${kind.toLowerCase()}/${namespace === seenFrom ? '' : `${namespace}/`}${name}`;
+}
+
+/** The reverse of `sourceName`, which also takes kubectl's spellings of the kind, and any case. */
+export function parseSourceName(text: string, seenFrom: string): SourceId | undefined {
+  const [, kindText = '', namespace = seenFrom, name = ''] =
+    /^(\w+)\/(?:([^/]+)\/)?([^/]+)$/.exec(text.toLowerCase()) ?? [];
+  const kind = parseSourceKind(kindText);
+  return kind && isDnsLabel(namespace) && isObjectName(name) ? { kind, namespace, name } : undefined;
 }
 
 export function sameSource(a: SourceId, b: SourceId): boolean {

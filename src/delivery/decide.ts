@@ -1,0 +1,231 @@
+import { SECOND } from '../kube/clock.ts';
+import type { Consumed } from '../sources/consumption.ts';
+import type { DigestKey } from '../sources/key.ts';
+import { countsKey, type Reference } from '../sources/reference.ts';
+import { causesOf, type Change, compare, nextFingerprint, OWED, usableSources } from './changes.ts';
+import { actionFor, isHot, type Mode } from './mode.ts';
+import type { OwnedPod } from './pods.ts';
+import type { Action, Cause, Delivery, DeliveryRecord } from './record.ts';
+import { type Rollout, waitsForPerson } from './rollout.ts';
+import type { TemplateIdentity } from './template.ts';
+
+/** All that the decision about one workload rests on. */
+export interface Situation {
+  key: DigestKey;
+  now: number;
+  /** How far the server's clock is ahead of ours. */
+  clockSkew: number;
+  mode: Mode;
+  record: DeliveryRecord | undefined;
+  /** Set if someone else wrote the record (`kubectl rollout undo`) and ours is not remembered: when they did. */
+  rewrittenAt?: number | undefined;
+  template: TemplateIdentity & { seenAt?: number | undefined };
+  rollout: Rollout;
+  consumption: readonly Consumed[];
+  /** A digest of the patterns by which sources are matched. */
+  patterns?: string | undefined;
+}
+
+/** A change that pods lack and that nothing is bringing them. */
+export interface Owed {
+  action: Mode['action'];
+  /** Why that is not the action asked for. */
+  why?: string | undefined;
+  causes: Cause[];
+  consumed: Consumed[];
+  changedAt: number;
+  /** The record's sources once it is delivered. */
+  sources: DeliveryRecord['sources'];
+}
+
+export interface Decision {
+  /** The record to keep if nothing is begun in this pass. */
+  record: DeliveryRecord;
+  owed?: Owed;
+}
+
+export type PodAges = readonly Pick<OwnedPod, 'createdAt' | 'current' | 'terminating'>[];
+
+/** Most decisions need no pods. One that does returns a function that finishes it, given them. */
+export function decide(situation: Situation): Decision | ((pods: PodAges) => Decision) {
+  const { key, record: before, consumption, template, patterns, mode } = situation;
+  const samePatterns = before?.key === key.id && before.patterns === patterns;
+  const isNew = ({ references }: Consumed): boolean =>
+    samePatterns && references.every(({ declared }) => declared === 'pattern');
+  const { changes, delivered, undelivered } = compare(key, recordedSources(situation), consumption, isNew);
+  const upToDate = settledRecord(situation, delivered);
+  const waiting: DeliveryRecord = {
+    ...upToDate,
+    template: before?.template,
+    sources: undelivered,
+    pending: before?.pending,
+  };
+  const owe = (owed: readonly Change[]): Decision => ({ record: waiting, owed: owedFor(situation, owed, delivered) });
+
+  if (changes.length === 0) {
+    const reverted = revertedChanges(situation);
+    if (!before?.pending || reverted.length === 0 || mode.action === 'rerun') return { record: upToDate };
+    // The content is as recorded again, but a pod that was made during the wait has what lay in between.
+    const [from, until] = [before.pending.changedAt, changedAt(situation, reverted)];
+    return (pods) =>
+      living(pods).some(({ createdAt }) => createdAt >= from && createdAt <= until)
+        ? owe(reverted)
+        : { record: upToDate };
+  }
+
+  const time = changedAt(situation, changes);
+  const leaveTo = (action: Action, details: Partial<Delivery>): Decision => {
+    const delivery = { ...deliveryOf(situation, action, causesOf(changes), time, delivered), ...details };
+    return { record: { ...upToDate, delivery } };
+  };
+  const { rewrittenAt } = situation;
+  if (rewrittenAt !== undefined && changes.every(({ consumed }) => (consumed.state?.writtenAt ?? 0) <= rewrittenAt)) {
+    return leaveTo('restart', { takenBack: true });
+  }
+
+  const templateChanged = before?.template !== template.digest;
+  if (mode.action === 'rerun' || (!templateChanged && mode.action !== 'notify')) return owe(changes);
+
+  // Someone else is replacing the pods, or may have done so, and that may do the job.
+  const tieIsFresh = templateChanged && sawSourcesFirst(situation, changes);
+  const predates = ({ createdAt }: PodAges[number]): boolean => createdAt < time || (createdAt === time && !tieIsFresh);
+  // Another template would reach no pod that theirs leaves behind, but the other actions do.
+  const stuck = !templateChanged || (waitsForPerson(situation.rollout.phase) && mode.action !== 'restart');
+  return (pods) => {
+    const staying = living(pods).filter(({ current }) => current || stuck);
+    const unproven = !templateChanged && staying.length === 0 && situation.rollout.replicas > 0;
+    return staying.some(predates) || unproven
+      ? owe(changes)
+      : leaveTo('rollout', { template: templateChanged ? template.digest : undefined });
+  };
+}
+
+/** The record once an owed delivery has begun. For a restart, its fingerprint goes on the template in the same write. */
+export function begin(
+  situation: Situation,
+  { record }: Decision,
+  owed: Owed & { action: Action },
+  seenAt: number,
+): DeliveryRecord & { delivery: Delivery } {
+  const delivery = { ...deliveryOf(situation, owed.action, owed.causes, owed.changedAt, owed.sources), seenAt };
+  const fingerprint = owed.action === 'restart' ? delivery.id : record.fingerprint;
+  return {
+    ...record,
+    template: situation.template.digest,
+    fingerprint,
+    sources: owed.sources,
+    delivery,
+    pending: undefined,
+    hold: undefined,
+  };
+}
+
+export function unfinished(record: DeliveryRecord | undefined): Delivery | undefined {
+  return record?.delivery?.finishedAt === undefined ? record?.delivery : undefined;
+}
+
+/** The references through which a change reaches the pod. */
+export function referencesBehind({ consumed, keys }: Pick<Change, 'consumed' | 'keys'>): Reference[] {
+  return consumed.references.filter((reference) =>
+    keys ? keys.some((key) => countsKey(reference, key)) : reference.keys?.length !== 0,
+  );
+}
+
+/** A delivery to running pods that the mode no longer asks for is owed again, by the new means. */
+function isAbandoned(delivery: Delivery | undefined, mode: Mode): delivery is Delivery {
+  return (
+    delivery !== undefined && (isHot(delivery.action) || delivery.action === 'evict') && delivery.action !== mode.action
+  );
+}
+
+function recordedSources({ key, record, mode }: Situation): DeliveryRecord['sources'] {
+  const sources = usableSources(key, record);
+  const open = unfinished(record);
+  return isAbandoned(open, mode)
+    ? { ...sources, ...Object.fromEntries(open.causes.map(({ source }) => [source, OWED])) }
+    : sources;
+}
+
+function settledRecord(
+  { key, record, template, patterns, mode }: Situation,
+  sources: DeliveryRecord['sources'],
+): DeliveryRecord {
+  let delivery = isAbandoned(unfinished(record), mode) ? undefined : record?.delivery;
+  const ourFingerprintLeft = record?.fingerprint === delivery?.id && template.fingerprint !== record?.fingerprint;
+  if (delivery?.action === 'restart' && ourFingerprintLeft)
+    delivery = { ...delivery, takenBack: true, finishedAt: undefined };
+  return {
+    ...record,
+    v: 1,
+    key: key.id,
+    template: template.digest,
+    fingerprint: template.fingerprint,
+    sources,
+    patterns,
+    delivery,
+    pending: undefined,
+  };
+}
+
+function revertedChanges({ record, consumption }: Situation): Change[] {
+  return (record?.pending?.causes ?? []).flatMap(({ source, keys }) => {
+    const consumed = consumption.find(({ name }) => name === source);
+    return consumed && consumed.selection.keys?.length !== 0 ? { consumed, keys, removal: true, immutable: false } : [];
+  });
+}
+
+function owedFor(situation: Situation, changes: readonly Change[], sources: DeliveryRecord['sources']): Owed {
+  const open = unfinished(situation.record);
+  const chosen = actionFor(
+    situation.mode,
+    changes.flatMap(referencesBehind),
+    changes.some(({ immutable }) => immutable),
+  );
+  const causes = causesOf(changes);
+  const owed = {
+    ...chosen,
+    causes,
+    consumed: changes.map(({ consumed }) => consumed),
+    changedAt: changedAt(situation, changes),
+    sources,
+  };
+  if (!open || !isHot(chosen.action)) return owed;
+  // This delivery replaces one that some pods have not had, so it must do that one's work too.
+  if (isHot(open.action))
+    return {
+      ...owed,
+      causes: [...causes, ...open.causes.filter((old) => !causes.some(({ source }) => source === old.source))],
+    };
+  return open.stalled ? { ...owed, action: 'restart', why: 'some pods still lack an earlier change' } : owed;
+}
+
+function deliveryOf(
+  { key, record, now }: Situation,
+  action: Action,
+  causes: Cause[],
+  changedAt: number,
+  sources: DeliveryRecord['sources'],
+): Delivery {
+  const id = nextFingerprint(key, `${record?.fingerprint ?? ''}/${record?.delivery?.id ?? ''}`, sources);
+  return { action, causes, id, seenAt: record?.pending?.seenAt ?? now, changedAt, startedAt: now };
+}
+
+/** The second, by the server's clock, in which the last of these changes was made, or a later one if that is unknown. */
+function changedAt({ now, clockSkew }: Situation, changes: readonly Change[]): number {
+  const times = changes.map(({ consumed: { state }, removal }) => {
+    const noticedAt = (state?.seenAt ?? now) + clockSkew;
+    return removal ? Math.max(noticedAt, state?.writtenAt ?? 0) : (state?.writtenAt ?? noticedAt);
+  });
+  return Math.floor(Math.max(...times) / SECOND) * SECOND;
+}
+
+/** The one place where having seen an event matters: creation times are whole seconds, and usually tie. */
+function sawSourcesFirst({ template }: Situation, changes: readonly Change[]): boolean {
+  return changes.every(
+    ({ consumed: { state } }) => state?.seenAt !== undefined && state.seenAt <= (template.seenAt ?? -Infinity),
+  );
+}
+
+function living(pods: PodAges): PodAges {
+  return pods.filter(({ terminating }) => !terminating);
+}

@@ -1,0 +1,50 @@
+import type { Reference } from '../sources/reference.ts';
+import type { Action } from './record.ts';
+
+/** How a workload asks to get changes. */
+export type Mode =
+  | { action: 'restart' | 'refresh' | 'evict' | 'notify' | 'rerun' }
+  | { action: 'http'; port: number | string; path: string }
+  | { action: 'signal'; signal: string };
+
+export const MODE_SPELLINGS = 'restart, refresh, http://:PORT/PATH, signal:SIGHUP, evict, notify or never';
+
+/** Those that programs use to mean "reload". The rest end or stop a process. */
+const SIGNALS = ['HUP', 'USR1', 'USR2', 'WINCH', 'ALRM', 'CONT'];
+
+export function parseMode(text: string): Mode | 'never' | { problem: string } {
+  const value = text.trim();
+  const word = value.toLowerCase();
+  if (word === 'never') return 'never';
+  if (word === 'restart' || word === 'refresh' || word === 'evict' || word === 'notify') return { action: word };
+  if (/^signal\s*:/.test(word)) {
+    const signal = value.replace(/^signal\s*:\s*(sig)?/i, '').toUpperCase();
+    if (SIGNALS.includes(signal)) return { action: 'signal', signal };
+    return { problem: `the signal must be one of ${SIGNALS.map((name) => `SIG${name}`).join(', ')}` };
+  }
+  if (word.startsWith('http:')) {
+    const [, port = '', path = '/'] = /^http:\/\/:([a-z0-9-]{1,15})(\/[!-~]{0,1000})?$/i.exec(value) ?? [];
+    if (/[a-z]/i.test(port)) return { action: 'http', port: port.toLowerCase(), path };
+    if (Number(port) >= 1 && Number(port) <= 65_535) return { action: 'http', port: Number(port), path };
+    return {
+      problem: 'write a port and a path but no host, like http://:9090/-/reload, since only the pod itself is called',
+    };
+  }
+  return { problem: `it must be ${MODE_SPELLINGS}` };
+}
+
+export function isHot(action: Action | Mode['action']): action is 'refresh' | 'http' | 'signal' {
+  return action === 'refresh' || action === 'http' || action === 'signal';
+}
+
+/** What one change takes: the mode's own action, unless that is a reload which cannot reach the process. */
+export function actionFor(
+  mode: Mode,
+  changed: readonly Reference[],
+  immutable: boolean,
+): { action: Mode['action']; why?: string } {
+  if (!isHot(mode.action)) return { action: mode.action };
+  if (immutable) return { action: 'restart', why: 'a running pod never sees an immutable source change' };
+  const fixed = changed.find(({ live }) => !live);
+  return fixed ? { action: 'restart', why: `a reload cannot change the ${fixed.route}` } : { action: mode.action };
+}

@@ -1,0 +1,84 @@
+import type { WriteGuard } from '../engine/write-guard.ts';
+import type { Client } from '../kube/client.ts';
+import type { Clock } from '../kube/clock.ts';
+import { hasStatus } from '../kube/errors.ts';
+import { pods as podResource } from '../kube/resources.ts';
+import { callPod, signalPod } from './call.ts';
+import type { Progress } from './holds.ts';
+import type { Mode } from './mode.ts';
+import type { OwnedPod } from './pods.ts';
+import { type Delivery, FINGERPRINT } from './record.ts';
+import { afterStep, type CallResult, planReload, PROGRESS, type ReloadPlan } from './reload-plan.ts';
+
+export interface Reload {
+  client: Client;
+  clock: Clock;
+  guardWrite: WriteGuard;
+  mode: Mode;
+  delivery: Delivery;
+  /** Those that mount what changed. */
+  containers: readonly string[];
+  kubeletPeriod: number;
+}
+
+/** Takes the steps of a hot reload that are due, and says how it stands then. */
+export async function advanceReload(reload: Reload, pods: readonly OwnedPod[]): Promise<Progress> {
+  const plan = (pods: readonly OwnedPod[]): ReloadPlan =>
+    planReload(pods, reload.delivery, reload.clock.now(), reload.kubeletPeriod);
+  const { steps } = plan(pods);
+  const refusal = steps.map(({ pod }) => refusalOf(reload.mode, pod)).find(Boolean);
+  if (refusal) return { obstacle: { reason: 'ReloadRefused', message: refusal } };
+
+  const results = await Promise.allSettled(steps.map((step) => takeStep(reload, step)));
+  const untouched = pods.filter((pod) => !steps.some((step) => step.pod === pod));
+  const advanced = results.flatMap((result) => {
+    if (result.status === 'rejected') throw result.reason;
+    return result.value ?? [];
+  });
+  return plan([...untouched, ...advanced]);
+}
+
+/** Why this mode must not be used on pods like this, if it must not. */
+export function refusalOf(
+  { action }: Mode,
+  pod: Pick<OwnedPod, 'hostNetwork' | 'sharesProcesses'>,
+): string | undefined {
+  if (action === 'http' && pod.hostNetwork) {
+    return "A hostNetwork pod is never called, since its address is the node's. Use on-change: signal:SIGHUP, refresh or restart.";
+  }
+  if (action === 'signal' && pod.sharesProcesses) {
+    return 'With shareProcessNamespace or hostPID, PID 1 is not the app. Use on-change: http://:PORT/PATH, refresh or restart.';
+  }
+  return undefined;
+}
+
+/** Returns the pod as it now is, or undefined if it has gone. Noting the progress on the pod is also the nudge. */
+async function takeStep(
+  reload: Reload,
+  { pod, progress, step }: ReloadPlan['steps'][number],
+): Promise<OwnedPod | undefined> {
+  const result = step === 'call' ? await tell(reload, pod) : undefined;
+  const annotations = {
+    [FINGERPRINT]: progress.id,
+    [PROGRESS]: JSON.stringify(afterStep(progress, result, reload.clock.now())),
+  };
+  try {
+    const patch = { metadata: { uid: pod.metadata.uid, annotations } };
+    return {
+      ...pod,
+      metadata: (await reload.client.patch(podResource, pod.metadata, patch, { metadataOnly: true })).metadata,
+    };
+  } catch (error) {
+    if (hasStatus(error, 404) || (hasStatus(error, 422) && error.fields.includes('metadata.uid'))) return undefined;
+    throw error;
+  }
+}
+
+function tell({ client, clock, guardWrite, mode, containers }: Reload, pod: OwnedPod): Promise<CallResult> {
+  guardWrite(`reload pod ${pod.metadata.name}`);
+  if (mode.action === 'http') return callPod(clock, pod, mode);
+  if (mode.action !== 'signal') throw new Error(`mode ${mode.action} makes no calls`);
+  // A source that is declared and not mounted is taken to be the main container's.
+  const mounting = pod.containers.filter((name) => containers.includes(name));
+  return signalPod(client, pod, mounting.length > 0 ? mounting : pod.containers.slice(0, 1), mode.signal);
+}

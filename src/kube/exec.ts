@@ -1,0 +1,45 @@
+import { WebSocket } from 'ws';
+import { ApiError, ConnectionError } from './errors.ts';
+import { isJsonObject, parseJson } from './json.ts';
+import type { ObjectName } from './objects.ts';
+import { pathOf, pods } from './resources.ts';
+import type { Transport } from './transport.ts';
+
+/** Each message begins with the number of its stream. This one carries the command's outcome. */
+const STATUS_STREAM = 3;
+
+/** Runs a command in a container, with no shell, and says whether it succeeded. Its output is dropped. */
+export async function exec(
+  transport: Transport,
+  pod: ObjectName,
+  container: string,
+  command: readonly string[],
+  deadline: number,
+): Promise<boolean> {
+  const url = transport.url({ path: pathOf(pods, pod, 'exec'), query: { container, stderr: true } });
+  for (const word of command) url.searchParams.append('command', word);
+  const { headers, tls, proxyAgent } = await transport.credentials.identity(false);
+  const socket = new WebSocket(url, 'v4.channel.k8s.io', {
+    ...tls,
+    headers,
+    agent: proxyAgent,
+    maxPayload: 1024 * 1024,
+  });
+  try {
+    return await new Promise((resolve, reject) => {
+      const fail = (cause: string): void => reject(new ConnectionError(`the exec failed: ${cause}`));
+      setTimeout(() => fail('it did not end in time'), deadline).unref();
+      socket.on('error', (error) => fail(error.message));
+      socket.once('close', () => fail('it ended with no result'));
+      socket.once('unexpected-response', (_request, { statusCode = 0 }) =>
+        reject(new ApiError(statusCode, `the exec was refused with HTTP status ${statusCode}`)),
+      );
+      socket.on('message', (message: Buffer) => {
+        const status = message[0] === STATUS_STREAM ? parseJson(message.toString('utf8', 1)) : undefined;
+        if (isJsonObject(status)) resolve(status.status === 'Success');
+      });
+    });
+  } finally {
+    socket.terminate();
+  }
+}
