@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from '../kube/clock.ts';
 import type { SourceKind } from '../sources/reference.ts';
+import { defaultWorkloadSettings, type WorkloadSettings } from './workload-settings.ts';
 
 /** What the flags of `knockon run` say to the controllers. Durations are in milliseconds. */
 export interface Settings {
@@ -14,6 +15,7 @@ export interface Settings {
   kubeletRefreshPeriod: number;
   /** How often what lies outside our watches is checked and repaired. */
   resyncPeriod: number;
+  workloads: WorkloadSettings;
   proxyNamespace: string;
   providerNamespaces: readonly string[];
   /** The origin that serves providers' `https://github.com/` URLs. */
@@ -28,6 +30,7 @@ export function defaultSettings(operatorNamespace: string): Settings {
     quietPeriod: 2 * SECOND,
     kubeletRefreshPeriod: 90 * SECOND,
     resyncPeriod: 5 * MINUTE,
+    workloads: defaultWorkloadSettings,
     proxyNamespace: 'knockon-proxies',
     providerNamespaces: [],
     githubUrl: 'https://github.com',

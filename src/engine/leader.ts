@@ -19,6 +19,8 @@ export interface ElectionOptions {
   log: Logger;
   namespace: string;
   identity: string;
+  /** Put on the Lease while we hold it. */
+  annotations: Record<string, string>;
 }
 
 /** Leader election on a Lease. Expiry is judged by our own clock, never by the Lease's timestamps. */
@@ -87,7 +89,7 @@ export class Election {
 
   /** Takes or renews the Lease. False if someone else holds it. */
   async #claim(): Promise<boolean> {
-    const { client, clock, identity } = this.#options;
+    const { client, clock, identity, annotations } = this.#options;
     const startedAt = clock.elapsed();
     const lease = await client.get(leases, this.#lease);
     const holder = lease?.spec?.holderIdentity;
@@ -105,8 +107,17 @@ export class Election {
       ...(holder !== identity && { acquireTime: now, leaseTransitions: (lease?.spec?.leaseTransitions ?? -1) + 1 }),
     };
     if (lease)
-      await client.patch(leases, this.#lease, { metadata: { resourceVersion: lease.metadata.resourceVersion }, spec });
-    else await client.create(leases, { apiVersion: leases.apiVersion, kind: leases.kind, metadata: this.#lease, spec });
+      await client.patch(leases, this.#lease, {
+        metadata: { resourceVersion: lease.metadata.resourceVersion, annotations },
+        spec,
+      });
+    else
+      await client.create(leases, {
+        apiVersion: leases.apiVersion,
+        kind: leases.kind,
+        metadata: { ...this.#lease, annotations },
+        spec,
+      });
     this.#renewedAt = startedAt;
     return true;
   }

@@ -14,11 +14,15 @@ import {
   parseNamespaces,
   parsePeriod,
 } from '../flag-values.ts';
+import { addWorkloadFlags, type WorkloadFlags, workloadSettingsFrom } from './workload-flags.ts';
+
+/** The leader puts its flags on its Lease, so that the read-only commands can decide as it does. None is secret. */
+export const ARGUMENTS_ANNOTATION = 'knockon.dev/arguments';
 
 const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const;
 const LOG_FORMATS = ['text', 'json'] as const;
 
-export interface RunFlags extends ConnectionFlags {
+export interface RunFlags extends ConnectionFlags, WorkloadFlags {
   operatorNamespace?: string;
   controllers: ControllerName[];
   namespaces?: string[];
@@ -39,7 +43,7 @@ export function addRunFlags(command: Command): Command {
   const defaults = defaultSettings('');
   const duration = (flags: string, description: string, value: number, parse = parsePeriod): Option =>
     new Option(flags, description).argParser(parse).default(value, formatDuration(value));
-  return command
+  command
     .option('--kubeconfig <file>', "default: KUBECONFIG, else the pod's service account, else ~/.kube/config")
     .option('--context <name>', 'the kubeconfig context to use')
     .option(
@@ -80,9 +84,25 @@ export function addRunFlags(command: Command): Command {
     .option('--github-url <url>', 'a GitHub Enterprise Server to get providers from', parseOrigin, defaults.githubUrl)
     .option('--listen <host:port>', 'serve /healthz, /readyz and /metrics', parseListenAddress)
     .option('--dry-run', 'write nothing; log and count what would be delivered')
-    .option('--log-level <level>', LOG_LEVELS.join(', '), parseChoice(LOG_LEVELS), 'info')
-    .option('--log-format <format>', LOG_FORMATS.join(' or '), parseChoice(LOG_FORMATS), 'text')
+    .option('--log-level <level>', LOG_LEVELS.join(', '), parseLogLevel, 'info')
+    .option(
+      '--log-format <format>',
+      LOG_FORMATS.join(' or '),
+      (text) => parseChoice(LOG_FORMATS)(text || 'text'),
+      'text',
+    )
     .addOption(duration('--watch-timeout <duration>', 'how long a dead connection can go unnoticed', 60_000));
+  return addWorkloadFlags(command);
+}
+
+/** Reloader's names for levels work too. */
+function parseLogLevel(text: string): RunFlags['logLevel'] {
+  return parseChoice(LOG_LEVELS)(
+    text
+      .replace(/^trace$/i, 'debug')
+      .replace(/^warning$/i, 'warn')
+      .replace(/^(fatal|panic)$/i, 'error'),
+  );
 }
 
 function parseOrigin(text: string): string {
@@ -92,7 +112,7 @@ function parseOrigin(text: string): string {
   return new URL(text).origin;
 }
 
-export function settingsFrom(flags: RunFlags, contextNamespace: string): Settings {
+export function settingsFrom(flags: RunFlags, contextNamespace: string, env: NodeJS.ProcessEnv): Settings {
   const {
     controllers,
     quietPeriod,
@@ -109,6 +129,9 @@ export function settingsFrom(flags: RunFlags, contextNamespace: string): Setting
       `the ${clusterWide} controller works across the cluster; drop --namespaces, or run it in a knockon of its own`,
     );
   }
+  if (flags.resourcesToIgnore?.length && controllers.some((name) => name !== 'workloads')) {
+    throw new ExplainedError('--resources-to-ignore suits the workloads controller alone; the others need both kinds');
+  }
   if (controllers.includes('providers') && providerNamespaces.length === 0) {
     throw new ExplainedError(
       'the providers controller needs --provider-namespaces: whoever can write in them can install anything',
@@ -122,6 +145,8 @@ export function settingsFrom(flags: RunFlags, contextNamespace: string): Setting
   return {
     ...defaultSettings(operatorNamespace),
     namespaces,
+    ignoredSourceKinds: flags.resourcesToIgnore ?? [],
+    workloads: workloadSettingsFrom(flags, env),
     dryRun: flags.dryRun === true,
     quietPeriod,
     kubeletRefreshPeriod,

@@ -21,9 +21,10 @@ import { DigestKey, readKey, readOrCreateKey } from '../../sources/key.ts';
 import { Sources } from '../../sources/sources.ts';
 import { findCredentials } from '../connect.ts';
 import { aborted, stopSignal } from '../signals.ts';
-import { type RunFlags, settingsFrom } from './flags.ts';
+import { ARGUMENTS_ANNOTATION, type RunFlags, settingsFrom } from './flags.ts';
 import { serveHealth } from './health-server.ts';
 import { createLogger } from './log.ts';
+import { notesOn } from './workload-flags.ts';
 
 /** Within the 30 s that a pod is given by default. */
 const TIME_TO_FINISH = 20 * SECOND;
@@ -59,7 +60,8 @@ export async function run(flags: RunFlags): Promise<never> {
 async function assemble(flags: RunFlags, stopping: AbortSignal): Promise<Operator> {
   const log = createLogger(flags);
   const credentials = await findCredentials(flags, clock);
-  const settings = settingsFrom(flags, credentials.namespace);
+  const settings = settingsFrom(flags, credentials.namespace, process.env);
+  for (const note of notesOn(flags)) log.info({}, note);
   const identity = `${hostname()}_${randomBytes(4).toString('hex')}`;
   const registry = new Registry();
   const metrics = new EngineMetrics(registry);
@@ -78,6 +80,7 @@ async function assemble(flags: RunFlags, stopping: AbortSignal): Promise<Operato
     log,
     namespace: settings.operatorNamespace,
     identity,
+    annotations: { [ARGUMENTS_ANNOTATION]: JSON.stringify(process.argv.slice(3)) },
   });
   const leaderGuard: WriteGuard = (description) => {
     if (!election.leading) throw new ExplainedError(`did not ${description}: this replica no longer leads`);

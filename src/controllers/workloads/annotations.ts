@@ -1,0 +1,135 @@
+import { parseMode } from '../../delivery/mode.ts';
+import { quietFor } from '../../delivery/pacing.ts';
+import { parseWindow } from '../../delivery/window.ts';
+import { parseDuration } from '../../kube/durations.ts';
+import { isObjectName } from '../../kube/objects.ts';
+import { parseSourceName, sourceName, splitList } from '../../sources/reference.ts';
+import { parseWorkloadKind, type WorkloadSettings } from '../workload-settings.ts';
+import { workloadKinds } from './kinds.ts';
+import { reloaderPolicy } from './peers/reloader.ts';
+import { wavePolicy } from './peers/wave.ts';
+import { type Annotated, MOST_LIST_ENTRIES, type Policy, policyFollowing, quoted } from './policy.ts';
+
+const PREFIX = 'knockon.dev/';
+const KNOWN = ['on-change', 'also', 'ignore', 'quiet-period', 'window', 'after'];
+const WRITTEN_BY_US = ['record', 'fingerprint', 'progress', 'applied', 'bundle'];
+
+/** Whether an annotation can bear on a policy. */
+export function isPolicyAnnotation(name: string, settings: WorkloadSettings): boolean {
+  if (name.startsWith(PREFIX)) return !WRITTEN_BY_US.includes(name.slice(PREFIX.length));
+  if (name.endsWith('/last-reloaded-from') || name.endsWith('/config-hash')) return false;
+  return (
+    name.includes('reloader.stakater.com/') ||
+    name.startsWith('wave.pusher.com/') ||
+    Object.values(settings.reloaderAnnotations).includes(name)
+  );
+}
+
+/** Gives undefined for a workload that has not opted in. It never throws: what is wrong is in the policy. */
+export function policyOf(workload: Annotated, settings: WorkloadSettings): Policy | undefined {
+  const read = (name: string): string | undefined => workload.own[PREFIX + name] ?? workload.template[PREFIX + name];
+  const onChange = read('on-change');
+  const policy = onChange === undefined ? peerPolicy(workload, settings) : ownPolicy(onChange);
+  if (!policy) return undefined;
+
+  const readOne = (name: string, use: (text: string) => string | undefined): void => {
+    const text = read(name);
+    const problem = text?.trim() ? use(text) : undefined;
+    if (problem) policy.problems.push(`${PREFIX}${name} is ${quoted(text ?? '')}, but ${problem}.`);
+  };
+  const readList = (name: string, example: string, use: (entry: string) => boolean): void => {
+    const entries = splitList(
+      read(name)
+        ?.replace(/\s+/g, ' ')
+        .replace(/ ?([/:]) ?/g, '$1'),
+    );
+    const bad = entries.length > MOST_LIST_ENTRIES ? undefined : entries.find((entry) => !use(entry));
+    if (entries.length > MOST_LIST_ENTRIES)
+      policy.problems.push(`${PREFIX}${name} has more than ${MOST_LIST_ENTRIES} entries.`);
+    else if (bad !== undefined)
+      policy.problems.push(`${PREFIX}${name} has the entry ${quoted(bad)}; write it like "${example}".`);
+  };
+
+  readList('also', 'secret/a, configmap/b', (entry) => {
+    const source = parseSourceName(entry, workload.namespace);
+    if (source) policy.also.push(source);
+    return source !== undefined;
+  });
+  readList('ignore', 'secret/a, configmap/b:key', (entry) => {
+    const [, name = '', key] = /^([^:]+)(?::([-.\w]+))?$/.exec(entry) ?? [];
+    const source = parseSourceName(name, workload.namespace);
+    if (source) policy.ignored.push({ source, key });
+    return source !== undefined;
+  });
+  readList('after', 'deployment/db, statefulset/cache', (entry) => {
+    const [kindText = '', name = '', ...extra] = entry.toLowerCase().split('/');
+    const kind = parseWorkloadKind(kindText);
+    const valid = kind !== undefined && isObjectName(name) && extra.length === 0;
+    if (valid) policy.after.push({ kind, name });
+    return valid;
+  });
+  readOne('quiet-period', (text) => {
+    const period = parseDuration(text);
+    if (period === undefined) return 'it must be a duration with its unit, like 30s or 5m';
+    policy.quiet = quietFor(period);
+  });
+  readOne('window', (text) => {
+    const window = parseWindow(text);
+    if ('problem' in window) return window.problem;
+    policy.window = window;
+  });
+
+  for (const name of Object.keys({ ...workload.template, ...workload.own })) {
+    if (name.startsWith(PREFIX) && ![...KNOWN, ...WRITTEN_BY_US].includes(name.slice(PREFIX.length))) {
+      policy.warnings.push(`${name} means nothing on a workload, which takes ${KNOWN.join(', ')}.`);
+    }
+  }
+  return fitToKind(keepToNamespace(policy, workload.namespace, settings), workload);
+}
+
+function ownPolicy(onChange: string): Policy | undefined {
+  const mode = parseMode(onChange);
+  if (mode === 'never') return undefined;
+  const policy = { ...policyFollowing('all'), overridesSuspend: true };
+  return 'problem' in mode
+    ? { ...policy, problems: [`${PREFIX}on-change is ${quoted(onChange)}, but ${mode.problem}.`] }
+    : { ...policy, mode };
+}
+
+/** Where both have a say, whatever either would restart for counts. */
+function peerPolicy(workload: Annotated, settings: WorkloadSettings): Policy | undefined {
+  const reloader = settings.peers.includes('reloader') ? reloaderPolicy(workload, settings) : undefined;
+  const wave = settings.peers.includes('wave') ? wavePolicy(workload) : undefined;
+  if (!reloader || !wave) return reloader ?? wave;
+  const { patterns, quiet } = reloader;
+  return {
+    ...wave,
+    patterns,
+    quiet,
+    also: [...wave.also, ...reloader.also],
+    warnings: [...wave.warnings, ...reloader.warnings],
+  };
+}
+
+/** Naming another namespace's source would tell its author when that source changes, so it takes a flag. */
+function keepToNamespace(policy: Policy, namespace: string, { allowCrossNamespace }: WorkloadSettings): Policy {
+  const foreign = allowCrossNamespace ? [] : policy.also.filter((source) => source.namespace !== namespace);
+  const warnings = foreign.map(
+    (source) =>
+      `${sourceName(source)} is in another namespace, and counts only if knockon runs with --allow-cross-namespace.`,
+  );
+  return {
+    ...policy,
+    also: policy.also.filter((source) => !foreign.includes(source)),
+    warnings: [...policy.warnings, ...warnings],
+  };
+}
+
+function fitToKind(policy: Policy, { kind }: Annotated): Policy {
+  if (!workloadKinds[kind].runsOnce) return policy;
+  const problems =
+    policy.mode.action === 'restart'
+      ? []
+      : [`${PREFIX}on-change on a ${kind} must be restart, which runs it again, or never.`];
+  return { ...policy, mode: { action: 'rerun' }, problems: [...policy.problems, ...problems] };
+}

@@ -1,0 +1,79 @@
+import { actionFor } from '../../delivery/mode.ts';
+import { allow, READ } from '../../engine/rbac.ts';
+import type { View } from '../../engine/view.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { controllerRevisions, disruptionBudgets, jobs, namespaces, pods, replicaSets } from '../../kube/resources.ts';
+import type { Reference } from '../../sources/reference.ts';
+import type { Controller, DependentKind, Effect } from '../controller.ts';
+import { WORKLOAD_KINDS } from '../workload-settings.ts';
+import { workloadKinds } from './kinds.ts';
+import { WorkloadReconciler } from './reconcile.ts';
+import { asManaged, namespaceLabels, referencesOf, type Scope, templateHolder } from './references.ts';
+import { Reports } from './reports.ts';
+import { RolloutCap } from './rollout-cap.ts';
+import { recordOf, type Workload, workloadWatches } from './workload.ts';
+
+const OPTIONAL_KINDS = ['Rollout', 'CronJob', 'Job'];
+
+export const controller: Controller = {
+  kinds: [],
+  rules: [
+    ...WORKLOAD_KINDS.map((kind) => {
+      const { resource } = workloadKinds[kind];
+      return allow(
+        'watched',
+        [...READ, 'patch'],
+        resource,
+        OPTIONAL_KINDS.includes(kind) ? { feature: resource.plural } : {},
+      );
+    }),
+    allow('watched', ['create'], jobs, { feature: 'reruns' }),
+    allow('watched', ['list', 'patch'], pods),
+    allow('watched', ['list'], replicaSets),
+    allow('watched', ['list'], controllerRevisions),
+    allow('watched', ['list'], disruptionBudgets),
+    allow('watched', ['create'], pods, { subresource: 'eviction' }),
+    // An exec over WebSocket is a GET, and newer servers ask for `create` as well.
+    allow('watched', ['get', 'create'], pods, { subresource: 'exec', feature: 'signals' }),
+    allow('cluster', ['list', 'watch'], namespaces, { feature: 'namespace-selector' }),
+  ],
+
+  dependents(settings) {
+    const scope = { settings, watches: workloadWatches(settings.workloads, { everyTemplate: true }) };
+    const alsoReads = settings.workloads.namespaceSelector ? [namespaceLabels] : [];
+    return [...scope.watches.values()].map((watch): DependentKind<Workload> => ({
+      watch,
+      alsoReads,
+      references(workload, view) {
+        const managed = asManaged(workload, view, scope);
+        return managed
+          ? referencesOf(managed, recordOf(workload), view, scope)
+          : [...(templateHolder(workload, view, scope)?.template?.references ?? [])];
+      },
+      effect: (workload, changed, view) => effectOn(workload, changed, view, scope),
+    }));
+  },
+
+  setUp(runtime) {
+    const { settings, cache } = runtime;
+    const { namespaceSelector, maxConcurrentRollouts: limit } = settings.workloads;
+    const scope = { settings, watches: workloadWatches(settings.workloads) };
+    if (namespaceSelector) cache.add(namespaceLabels);
+    const wake = ({ kind, metadata }: Workload): void => loops.get(kind)?.wake(keyOf(metadata));
+    const shared = {
+      runtime,
+      scope,
+      reports: new Reports(runtime),
+      cap: limit ? new RolloutCap(limit, runtime, scope, wake) : undefined,
+    };
+    const loops = new Map(
+      [...scope.watches].map(([kind, watch]) => [kind, runtime.addLoop(new WorkloadReconciler(watch, shared))]),
+    );
+  },
+};
+
+function effectOn(workload: Workload, changed: readonly Reference[], view: View, scope: Scope): Effect {
+  const policy = asManaged(workload, view, scope)?.policy;
+  if (!policy) return { action: 'none', why: 'it has not opted in' };
+  return actionFor(policy.mode, changed, false);
+}

@@ -1,0 +1,64 @@
+import { referencesBehind } from '../../delivery/decide.ts';
+import { advanceEviction } from '../../delivery/evict.ts';
+import type { Progress } from '../../delivery/holds.ts';
+import { isHot } from '../../delivery/mode.ts';
+import { pauseHolding } from '../../delivery/pause.ts';
+import type { Delivery } from '../../delivery/record.ts';
+import { advanceReload } from '../../delivery/reload.ts';
+import { judgeReplacement } from '../../delivery/replacement.ts';
+import { type Case, withPods } from './case.ts';
+import { workloadKinds } from './kinds.ts';
+
+/** Takes the next step of a delivery that has begun, and says how it stands. While `blocked`, no pod is touched. */
+export async function follow(matter: Case, delivery: Delivery, blocked: boolean): Promise<Progress> {
+  const { runtime, pass, managed, situation } = matter;
+  const { workload, policy, template } = managed;
+  const { settings, clock, guardWrite } = runtime;
+  const timeout = settings.workloads.rolloutTimeout;
+
+  // A Rollout's own controller does its evicting.
+  const evicting = delivery.action === 'evict' && workload.kind !== 'Rollout';
+  if (!evicting && !isHot(delivery.action)) {
+    const limit = workloadKinds[workload.kind].hasDeadline && delivery.action !== 'evict' ? undefined : timeout;
+    return withPods(
+      matter,
+      judgeReplacement({
+        delivery,
+        rollout: workload.rollout,
+        template: template.digest,
+        now: situation.now,
+        timeout: limit,
+      }),
+    );
+  }
+
+  if (blocked || settings.dryRun) return {};
+  const paused = pauseHolding(pass.view, workload.metadata.namespace);
+  if (paused) return { obstacle: { reason: 'Paused', message: `The delivery has stopped half way: ${paused}.` } };
+  if (evicting) {
+    const eviction = {
+      delivery,
+      replicas: workload.rollout.replicas,
+      now: situation.now + situation.clockSkew,
+      timeout,
+    };
+    return advanceEviction(pass.client, await matter.pods(), eviction);
+  }
+  const containers = delivery.causes
+    .flatMap(({ source, keys }) =>
+      situation.consumption
+        .filter(({ name }) => name === source)
+        .flatMap((consumed) => referencesBehind({ consumed, keys })),
+    )
+    .flatMap(({ container }) => container ?? []);
+  const reload = {
+    client: pass.client,
+    clock,
+    guardWrite,
+    mode: policy.mode,
+    delivery,
+    containers,
+    kubeletPeriod: settings.kubeletRefreshPeriod,
+  };
+  return advanceReload(reload, await matter.pods());
+}

@@ -1,0 +1,46 @@
+import type { Owed, Situation } from '../../delivery/decide.ts';
+import type { Noticed } from '../../delivery/pacing.ts';
+import { SECOND } from '../../kube/clock.ts';
+
+/** When each waiting workload's sources last moved. Losing this only makes a quiet period begin again. */
+export class Notices {
+  readonly #byKey = new Map<string, Noticed & { owing: boolean; content: string }>();
+
+  /** `missing` says what the workload lacks, if anything. */
+  note(
+    key: string,
+    { now, clockSkew, record }: Situation,
+    owed: Owed | undefined,
+    missing: string | undefined,
+  ): Noticed {
+    if (!owed && !missing) {
+      this.forget(key);
+      return { firstAt: now, lastAt: now };
+    }
+    const owing = owed !== undefined && !missing;
+    const content =
+      missing ??
+      Object.values(owed?.sources ?? {})
+        .map(({ digest }) => digest)
+        .join();
+    const known = this.#byKey.get(key);
+    const before = known?.owing === owing ? known : undefined;
+    if (before?.content === content) return before;
+
+    // A change that was there when we came has been quiet since it was made.
+    const wasThere = owing && !known && owed.consumed.every(({ state }) => state && state.seenAt === undefined);
+    const lastAt = wasThere ? Math.round(Math.min(now, owed.changedAt + SECOND - clockSkew)) : now;
+    const noticed = {
+      owing,
+      content,
+      lastAt,
+      firstAt: before?.firstAt ?? (owing ? record?.pending?.seenAt : undefined) ?? lastAt,
+    };
+    this.#byKey.set(key, noticed);
+    return noticed;
+  }
+
+  forget(key: string): void {
+    this.#byKey.delete(key);
+  }
+}

@@ -1,0 +1,42 @@
+import type { View } from '../../engine/view.ts';
+import type { Policy } from './policy.ts';
+import { asManaged, type Managed, type Scope } from './references.ts';
+import type { Workload } from './workload.ts';
+
+export function shortName({ kind, metadata }: Pick<Workload, 'kind' | 'metadata'>): string {
+  return `${kind.toLowerCase()}/${metadata.name}`;
+}
+
+/** Those that `knockon.dev/after` makes a workload wait for. An entry that could never be met is left out, with a Warning. */
+export function predecessorsOf(
+  { workload, policy }: Managed,
+  view: View,
+  scope: Scope,
+): { predecessors: Managed[]; warnings: string[] } {
+  const find = ({ kind, name }: Policy['after'][number]): Managed | undefined => {
+    const watch = scope.watches.get(kind);
+    const found = watch && view.get(watch, { namespace: workload.metadata.namespace, name });
+    return found && asManaged(found, view, scope);
+  };
+  const leadsBack = (start: Managed): boolean => {
+    const reached = new Map([[start.workload.metadata.uid, start]]);
+    for (const { policy } of reached.values()) {
+      for (const next of policy.after.map(find))
+        if (next && !reached.has(next.workload.metadata.uid)) reached.set(next.workload.metadata.uid, next);
+    }
+    return reached.has(workload.metadata.uid);
+  };
+
+  const predecessors: Managed[] = [];
+  const warnings: string[] = [];
+  for (const entry of policy.after) {
+    const found = find(entry);
+    const names = `knockon.dev/after names ${entry.kind.toLowerCase()}/${entry.name}`;
+    if (!found)
+      warnings.push(`${names}, which does not exist in this namespace or has not opted in, so it is not waited for.`);
+    else if (leadsBack(found))
+      warnings.push(`${names}, which waits for this workload in turn, so it is not waited for. Break the cycle.`);
+    else predecessors.push(found);
+  }
+  return { predecessors, warnings };
+}

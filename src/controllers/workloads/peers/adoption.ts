@@ -1,0 +1,48 @@
+import type { Delivery } from '../../../delivery/record.ts';
+import { SECOND } from '../../../kube/clock.ts';
+import {
+  sameSource,
+  type SourceId,
+  sourceName,
+  type SourceObject,
+  sourceResources,
+} from '../../../sources/reference.ts';
+import type { Case } from '../case.ts';
+import { changedSinceMarkers } from './markers.ts';
+
+/** For a workload with no record yet: a change that fell between Reloader's or Wave's last run and our first. */
+export async function missedChange({ managed, situation, pass, runtime }: Case): Promise<Delivery | undefined> {
+  const { markers } = managed.template;
+  const followed = situation.consumption.filter(({ state, selection }) => state && selection.keys?.length !== 0);
+  if (!markers || followed.length === 0) return undefined;
+
+  const fetched = new Map<string, Promise<SourceObject | undefined>>();
+  const read = (source: SourceId): Promise<SourceObject | undefined> => {
+    const object = fetched.get(sourceName(source)) ?? pass.client.get(sourceResources[source.kind], source);
+    fetched.set(sourceName(source), object);
+    return object;
+  };
+  // Wave's hash cannot be checked without every source that went into it.
+  const checkable = runtime.settings.ignoredSourceKinds.length === 0 && managed.policy.warnings.length === 0;
+  const sources = await changedSinceMarkers(
+    checkable ? markers : { ...markers, wave: undefined },
+    followed.map(({ source }) => source),
+    managed.policy.also,
+    read,
+  );
+  const changed = followed.filter(({ source }) => sources.some((each) => sameSource(each, source)));
+  if (changed.length === 0) return undefined;
+
+  const { now, clockSkew } = situation;
+  const changedAt = Math.max(
+    ...changed.map(({ state }) => state?.writtenAt ?? Math.floor((now + clockSkew) / SECOND) * SECOND),
+  );
+  return {
+    action: 'none',
+    causes: changed.map(({ name }) => ({ source: name })),
+    id: '',
+    seenAt: now,
+    changedAt,
+    startedAt: now,
+  };
+}

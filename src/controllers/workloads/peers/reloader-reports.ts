@@ -1,0 +1,82 @@
+import http from 'node:http';
+import https from 'node:https';
+import { Counter } from 'prom-client';
+import { SECOND } from '../../../kube/clock.ts';
+import type { SourceId } from '../../../sources/reference.ts';
+import type { Runtime } from '../../controller.ts';
+import type { AlertSettings } from '../../workload-settings.ts';
+import type { Workload } from '../workload.ts';
+
+const DEADLINE = 10 * SECOND;
+const LONGEST_BACKLOG = 1000;
+
+/** Keeps Reloader's counter and webhook going, for the dashboards and channels that were built on them. */
+export class ReloaderReports {
+  readonly #runtime: Runtime;
+  readonly #executed: Counter<'success'>;
+  #sending = Promise.resolve();
+  #backlog = 0;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#executed = new Counter({
+      name: 'reloader_reload_executed_total',
+      help: "Deliveries to workloads, under Reloader's name.",
+      labelNames: ['success'],
+      registers: runtime.settings.workloads.peers.includes('reloader') ? [runtime.registry] : [],
+    });
+    for (const success of ['true', 'false']) this.#executed.inc({ success }, 0);
+  }
+
+  failed(): void {
+    this.#executed.inc({ success: 'false' });
+  }
+
+  /** Returns at once: the webhook is called in the background, once, with no retry. */
+  delivered(workload: Workload, sources: readonly SourceId[]): void {
+    const { log, settings } = this.#runtime;
+    const { alerts } = settings.workloads;
+    this.#executed.inc({ success: 'true' });
+    if (!alerts || this.#backlog >= LONGEST_BACKLOG) return;
+    this.#backlog++;
+    const alert = alertFor(alerts, workload, sources);
+    this.#sending = this.#sending
+      .then(() => post(alerts, alert))
+      // The URL is a credential, and Node's own messages may quote it.
+      .catch((error: NodeJS.ErrnoException) =>
+        log.warn({ cause: error.code ?? error.name }, 'the alert webhook failed'),
+      )
+      .finally(() => this.#backlog--);
+  }
+}
+
+interface Alert {
+  type: string;
+  body: string;
+}
+
+export function alertFor(
+  { sink, prefix }: AlertSettings,
+  { kind, metadata }: Pick<Workload, 'kind' | 'metadata'>,
+  sources: readonly SourceId[],
+): Alert {
+  const changed = sources.map(
+    (source) => `*${source.name}* of type *${source.kind.toUpperCase()}* in namespace *${source.namespace}*`,
+  );
+  const sentence = `knockon saw a change in ${changed.join(' and ')}, and delivered it to *${metadata.name}* of type *${kind}* in namespace *${metadata.namespace}*`;
+  const text = prefix ? `${prefix} : ${sentence}` : sentence;
+  const json = (value: object): Alert => ({ type: 'application/json', body: JSON.stringify(value) });
+  if (sink === 'slack') return json({ attachments: [{ text, color: 'good', author_name: 'Reloader' }] });
+  return sink === 'teams' || sink === 'gchat' ? json({ text }) : { type: 'text/plain', body: text.replaceAll('*', '') };
+}
+
+async function post({ url, proxy }: AlertSettings, { type, body }: Alert): Promise<void> {
+  const agent = proxy ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy) : false;
+  const options = { method: 'POST', agent, headers: { 'content-type': type }, signal: AbortSignal.timeout(DEADLINE) };
+  const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
+    (/^https:/i.test(url) ? https : http).request(url, options, resolve).on('error', reject).end(body);
+  });
+  response.destroy();
+  if ((response.statusCode ?? 0) >= 300)
+    throw Object.assign(new Error('refused'), { code: `HTTP ${response.statusCode}` });
+}

@@ -1,0 +1,115 @@
+import { RE2JS } from 're2js';
+import { parseDuration } from '../../../kube/durations.ts';
+import { isDnsLabel } from '../../../kube/objects.ts';
+import { SOURCE_KINDS, type SourceKind } from '../../../sources/reference.ts';
+import type { WorkloadSettings } from '../../workload-settings.ts';
+import { workloadKinds } from '../kinds.ts';
+import { type Annotated, MOST_LIST_ENTRIES, type Policy, policyFollowing, quoted } from '../policy.ts';
+
+const EXCLUDE_LISTS: Record<SourceKind, string> = {
+  ConfigMap: 'configmaps.exclude.reloader.stakater.com/reload',
+  Secret: 'secrets.exclude.reloader.stakater.com/reload',
+};
+const LONGEST_PATTERN = 500;
+const MOST_PATTERNS = 50;
+
+/** Go's ParseBool, which does not trim. */
+function isTrue(text: string | undefined): boolean {
+  return ['1', 't', 'T', 'true', 'True', 'TRUE'].includes(text ?? '');
+}
+
+/** Reads Reloader's annotations as Reloader does, quirks included, so that the same workloads follow the same sources. */
+export function reloaderPolicy(workload: Annotated, settings: WorkloadSettings): Policy | undefined {
+  const { kind, namespace, own, template } = workload;
+  const names = settings.reloaderAnnotations;
+  const policy = { ...policyFollowing('none'), heedsIgnoreOnSource: true };
+  for (const sourceKind of SOURCE_KINDS) {
+    const [list, typedAuto] =
+      sourceKind === 'Secret'
+        ? [names.secretAnnotation, names.secretAutoAnnotation]
+        : [names.configmapAnnotation, names.configmapAutoAnnotation];
+    const chosen = [list, typedAuto, names.autoAnnotation, names.autoSearchAnnotation].some((name) => name in own)
+      ? own
+      : template;
+    const autos = [chosen[names.autoAnnotation], chosen[typedAuto]];
+    const byDefault = settings.autoReloadAll && !workloadKinds[kind].runsOnce && !autos.some(Boolean);
+    const searches = chosen[names.autoSearchAnnotation] === 'true';
+    policy.follows[sourceKind] = autos.some(isTrue) || byDefault ? 'all' : searches ? 'matching' : 'none';
+    addNamed(policy, sourceKind, namespace, list, entriesOf(chosen[list]));
+    policy.ignored.push(
+      ...entriesOf(own[EXCLUDE_LISTS[sourceKind]]).map((name) => ({ source: { kind: sourceKind, namespace, name } })),
+    );
+  }
+
+  const csi = Object.keys({ ...template, ...own }).find((name) =>
+    /^secretproviderclass(es\.exclude)?\.reloader\.stakater\.com\//.test(name),
+  );
+  if (csi)
+    policy.warnings.push(
+      `${csi} is not supported: a change behind a SecretProviderClass restarts nothing. Sync it to a Secret, or keep Reloader for this workload.`,
+    );
+  const followsNothing =
+    SOURCE_KINDS.every((each) => policy.follows[each] === 'none') && policy.also.length + policy.patterns.length === 0;
+  if (followsNothing && policy.warnings.length === 0) return undefined;
+
+  policy.overridesSuspend = SOURCE_KINDS.every((each) => policy.follows[each] === 'none');
+  if (kind === 'Rollout' && own['reloader.stakater.com/rollout-strategy'] === 'restart')
+    policy.mode = { action: 'evict' };
+  if (kind === 'Deployment') addPause(policy, own, names);
+  return policy;
+}
+
+function entriesOf(list: string | undefined): string[] {
+  return (list?.split(',') ?? []).map((entry) => entry.trim()).filter(Boolean);
+}
+
+function addNamed(
+  policy: Policy,
+  kind: SourceKind,
+  namespace: string,
+  annotation: string,
+  entries: readonly string[],
+): void {
+  const patterns = entries.filter((entry) => !isDnsLabel(entry));
+  if (entries.length > MOST_LIST_ENTRIES || patterns.length > MOST_PATTERNS) {
+    policy.warnings.push(
+      `${annotation} is skipped: it may have ${MOST_LIST_ENTRIES} entries, of which ${MOST_PATTERNS} may be patterns.`,
+    );
+    return;
+  }
+  policy.also.push(...entries.filter(isDnsLabel).map((name) => ({ kind, namespace, name })));
+  for (const text of patterns) {
+    const pattern = compile(text);
+    if (pattern) policy.patterns.push({ kind, text, matches: (name) => pattern.matcher(name).find() });
+    else
+      policy.warnings.push(
+        `${annotation} has the entry ${quoted(text)}, which is skipped: it is not an RE2 pattern of at most ${LONGEST_PATTERN} characters.`,
+      );
+  }
+}
+
+/** RE2 takes time in proportion to the name and the program, whatever the pattern. Like Reloader, we add no group. */
+function compile(text: string): RE2JS | undefined {
+  try {
+    const pattern = text.length <= LONGEST_PATTERN ? RE2JS.compile(`^${text}$`) : undefined;
+    return pattern && pattern.programSize() <= 10 * LONGEST_PATTERN ? pattern : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reloader counts its pause from the first change. */
+function addPause(policy: Policy, own: Annotated['own'], names: WorkloadSettings['reloaderAnnotations']): void {
+  const text = own[names.pauseDeploymentAnnotation];
+  const period = text ? parseDuration(text) : undefined;
+  if (period !== undefined) policy.quiet = { period, limit: period };
+  else if (text)
+    policy.warnings.push(
+      `${names.pauseDeploymentAnnotation} is ${quoted(text)}, and is skipped: it must be a duration like 30s or 5m.`,
+    );
+  if (own[names.pauseDeploymentTimeAnnotation]) {
+    policy.warnings.push(
+      `Reloader paused this Deployment, and knockon never resumes one. Run "kubectl rollout resume", and remove ${names.pauseDeploymentTimeAnnotation}.`,
+    );
+  }
+}

@@ -1,0 +1,215 @@
+import { begin, decide, type Decision, type Owed, unfinished } from '../../delivery/decide.ts';
+import { holdFor, type Obstacle } from '../../delivery/holds.ts';
+import { isHot } from '../../delivery/mode.ts';
+import { type Noticed, withRestart } from '../../delivery/pacing.ts';
+import type { OwnedPod } from '../../delivery/pods.ts';
+import { type Action, type DeliveryRecord, parseRecord } from '../../delivery/record.ts';
+import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
+import type { Watch } from '../../engine/view.ts';
+import { ApiError, hasStatus } from '../../kube/errors.ts';
+import { sameJson } from '../../kube/json.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { describeMissing } from '../../sources/consumption.ts';
+import type { Runtime } from '../controller.ts';
+import { type Case, type Wait, withPods } from './case.ts';
+import { follow } from './follow.ts';
+import { firstClosedGate } from './gates.ts';
+import { Notices } from './notices.ts';
+import { predecessorsOf } from './order.ts';
+import { missedChange } from './peers/adoption.ts';
+import { asManaged, isInScope, type Managed, type Scope } from './references.ts';
+import type { Reports } from './reports.ts';
+import type { RolloutCap } from './rollout-cap.ts';
+import { podsOf, situationOf } from './situation.ts';
+import { recordOf, type Workload } from './workload.ts';
+import { writeDelivery, writeRecord } from './writes.ts';
+
+/** What the loops of all the kinds share. */
+export interface Shared {
+  runtime: Runtime;
+  scope: Scope;
+  reports: Reports;
+  cap: RolloutCap | undefined;
+}
+
+/** Each pass decides what is owed, begins it if nothing is in the way, follows what has begun, and writes the record once. */
+export class WorkloadReconciler implements Reconciler<Workload> {
+  readonly watch: Watch<Workload>;
+  readonly workers = 16;
+  readonly #shared: Shared;
+  readonly #notices = new Notices();
+  /** In a dry run, the records that would have been written. */
+  readonly #rehearsed = new Map<string, DeliveryRecord>();
+
+  constructor(watch: Watch<Workload>, shared: Shared) {
+    this.watch = watch;
+    this.#shared = shared;
+  }
+
+  async reconcile(workload: Workload, pass: Pass): Promise<Outcome> {
+    const { scope, cap } = this.#shared;
+    const managed = asManaged(workload, pass.view, scope);
+    if (!managed) return this.#letGo(workload, pass);
+
+    const matter = await this.#open(managed, pass);
+    const { predecessors, warnings } = predecessorsOf(managed, pass.view, scope);
+    warnings.push(...managed.policy.warnings);
+    const decision = await decideOn(matter, warnings);
+    const { owed, record } = decision;
+    const missing = describeMissing(matter.situation.consumption);
+    const noticed = this.#notices.note(keyOf(workload.metadata), matter.situation, owed, missing);
+
+    const block = blockOf(matter, missing, noticed);
+    const wait = block ?? (owed && (await firstClosedGate({ ...matter, owed, record, noticed, predecessors, cap })));
+    if (owed && owed.action !== 'notify' && !wait)
+      return this.#begin(matter, decision, { ...owed, action: owed.action }, noticed, warnings);
+    cap?.release(workload);
+
+    const open = unfinished(record);
+    const progress = open ? await follow(matter, open, block !== undefined) : {};
+    const { now } = matter.situation;
+    // A short wait for quiet in the middle of a long one keeps the long one's reason, and so its place in the line.
+    const keptHold = wait && !wait.obstacle && (record.pending ?? missing) ? record.hold : undefined;
+    const obstacle = wait?.obstacle ?? progress.obstacle;
+    const stalled = progress.obstacle && isStall(progress.obstacle);
+    await this.#keep(matter, warnings, wait !== undefined, {
+      ...record,
+      pending:
+        record.pending ??
+        (owed && wait?.obstacle && { seenAt: noticed.firstAt, changedAt: owed.changedAt, causes: owed.causes }),
+      delivery: open
+        ? { ...open, finishedAt: progress.finished ? now : undefined, stalled: stalled || undefined }
+        : record.delivery,
+      hold: keptHold ?? (obstacle && holdFor(obstacle, record.hold, now)),
+    });
+    return {
+      againIn: Math.min(wait?.againIn ?? Infinity, (progress.finished ? undefined : progress.againIn) ?? Infinity),
+    };
+  }
+
+  forget(key: string): void {
+    this.#notices.forget(key);
+    this.#rehearsed.delete(key);
+    this.#shared.runtime.deliveries.forget(this.watch.resource.kind, key);
+  }
+
+  /** Opting out removes the record, so that opting in again restarts nothing. Removing the fingerprint would be a rollout. */
+  async #letGo(workload: Workload, pass: Pass): Promise<undefined> {
+    const { runtime, scope, cap } = this.#shared;
+    this.forget(keyOf(workload.metadata));
+    cap?.release(workload);
+    const optedOut =
+      workload.storedRecord !== undefined &&
+      !workload.policy &&
+      !workload.leftAlone &&
+      !workload.metadata.deletionTimestamp;
+    if (optedOut && !runtime.settings.dryRun && isInScope(workload, pass.view, scope))
+      await writeRecord(pass.client, workload, undefined);
+  }
+
+  async #open(managed: Managed, pass: Pass): Promise<Case> {
+    const { runtime, scope } = this.#shared;
+    const evidence = { ...scope, view: pass.view, sources: runtime.sources };
+    const rehearsed = this.#rehearsed.get(keyOf(managed.workload.metadata));
+    const time = { now: runtime.clock.now(), clockSkew: pass.client.transport.serverTime(0) };
+    const situation = await situationOf(managed, rehearsed ?? recordOf(managed.workload), evidence, time);
+    let pods: Promise<OwnedPod[]> | undefined;
+    return { runtime, pass, evidence, managed, situation, pods: () => (pods ??= podsOf(pass.client, managed)) };
+  }
+
+  async #begin(
+    matter: Case,
+    decision: Decision,
+    owed: Owed & { action: Action },
+    noticed: Noticed,
+    warnings: string[],
+  ): Promise<undefined> {
+    const { runtime, reports, cap } = this.#shared;
+    const { managed, situation, pass } = matter;
+    const { workload, holder } = managed;
+    const { dryRun } = runtime.settings;
+    const record = begin(situation, decision, owed, noticed.firstAt);
+    if (!isHot(owed.action)) record.restarts = withRestart(record.restarts, noticed, situation.now);
+    if (owed.action === 'restart')
+      record.delivery.generation =
+        (holder.metadata.generation ?? 0) + Number(holder.template?.fingerprint !== record.fingerprint);
+    if (owed.action === 'rerun' || dryRun) record.delivery.finishedAt = situation.now;
+    try {
+      if (dryRun)
+        this.#rehearsed.set(keyOf(workload.metadata), { ...record, fingerprint: situation.template.fingerprint });
+      else await writeDelivery(pass.client, managed, record);
+    } catch (error) {
+      // After any other failure the write may have been made, so the place is kept until the next pass knows.
+      if (error instanceof ApiError && error.status < 500 && !hasStatus(error, 409, 429)) {
+        cap?.release(workload, { refused: true });
+        reports.failed(workload, owed.action);
+      }
+      throw error;
+    }
+    if (dryRun) cap?.release(workload);
+    this.#notices.forget(keyOf(workload.metadata));
+    reports.begun(workload, owed);
+    reports.recorded(workload, situation.record, record, warnings);
+    reports.state(workload, record, false);
+  }
+
+  async #keep(
+    { managed: { workload }, situation, pass }: Case,
+    warnings: string[],
+    isWaiting: boolean,
+    record: DeliveryRecord,
+  ): Promise<void> {
+    const { runtime, reports } = this.#shared;
+    const stored = workload.storedRecord === workload.ownRecord ? situation.record : parseRecord(workload.storedRecord);
+    const unchanged = sameJson(record, stored);
+    if (runtime.settings.dryRun) this.#rehearsed.set(keyOf(workload.metadata), record);
+    else if (!unchanged) await writeRecord(pass.client, workload, record);
+    // Only a write that changes the record makes it ours again.
+    else if (workload.rewrittenAt !== undefined)
+      await writeRecord(pass.client, workload, { ...record, reclaimed: (record.reclaimed ?? 0) + 1 });
+    reports.recorded(workload, situation.record, record, warnings);
+    reports.state(workload, record, isWaiting);
+  }
+}
+
+async function decideOn(matter: Case, warnings: readonly string[]): Promise<Decision> {
+  const { situation, managed } = matter;
+  const { owed, record: decided } = await withPods(matter, decide(situation));
+  const record = {
+    ...decided,
+    warned: warnings.length > 0 ? situation.key.digest('warnings', ...warnings) : undefined,
+  };
+  if (!situation.record) return { record: { ...record, delivery: await missedChange(matter) } };
+  if (owed && managed.workload.suspended && !managed.policy.overridesSuspend) {
+    return { record: { ...record, template: situation.template.digest, sources: owed.sources, pending: undefined } };
+  }
+  const leftToTheirRollout = record.delivery?.action === 'rollout' && record.delivery !== situation.record.delivery;
+  if (record.delivery && leftToTheirRollout)
+    record.delivery = { ...record.delivery, generation: managed.holder.metadata.generation };
+  return { record, owed };
+}
+
+/** What stops every delivery until a person acts. A source that is being re-created gets the quiet period to come back. */
+function blockOf(
+  { managed, situation, runtime }: Case,
+  missing: string | undefined,
+  { firstAt }: Noticed,
+): Wait | undefined {
+  const { problems } = managed.policy;
+  if (problems.length > 0)
+    return {
+      obstacle: {
+        reason: 'InvalidAnnotation',
+        message: `${problems.join(' ')} Nothing is delivered until that is mended.`,
+      },
+    };
+  if (!missing) return undefined;
+  const againIn = firstAt + runtime.settings.quietPeriod - situation.now;
+  const message = `${missing}. New pods could not start, so nothing is delivered until it is there.`;
+  return againIn > 0 ? { againIn } : { obstacle: { reason: 'MissingSource', message } };
+}
+
+function isStall(obstacle: Obstacle): boolean {
+  const { state } = holdFor(obstacle, undefined, 0);
+  return state === 'Stale' || state === 'Blocked';
+}
