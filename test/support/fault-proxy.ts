@@ -12,6 +12,7 @@ export interface SeenRequest {
   path: string;
   query: URLSearchParams;
   accept: string;
+  authorization: string;
   body: string;
   isWatch: boolean;
   /** Anything but a GET or a dry run. */
@@ -93,6 +94,7 @@ export class FaultProxy {
       path,
       query,
       accept: headers.accept ?? '',
+      authorization: headers.authorization ?? '',
       body: String(body),
       isWatch: query.has('watch'),
       isWrite,

@@ -149,6 +149,7 @@ export class TestOperator {
   async idle({ timers = false } = {}): Promise<void> {
     let [calmPolls, lastPasses] = [0, -1];
     await until(async () => {
+      if (!this.running) return true;
       const text = await this.metrics();
       const states = ['ready', 'active', ...(timers ? ['delayed'] : [])];
       const busy =
@@ -158,6 +159,7 @@ export class TestOperator {
       lastPasses = passes;
       return calmPolls >= 3;
     });
+    if (!this.running) throw new Error(`knockon has ended:\n${this.log.slice(-2000)}`);
   }
 }
 
