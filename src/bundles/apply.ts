@@ -21,10 +21,11 @@ const CREATE_ONLY = '1';
  */
 export async function applyPlan(
   target: Target,
-  { bundle, steps, obsolete }: Plan,
+  plan: Plan,
   saveInventory: (inventory: Inventory) => Promise<unknown>,
 ): Promise<Inventory> {
-  const intended = [...steps.map(({ manifest, live }) => entryOf(manifest, live?.metadata.uid)), ...obsolete];
+  const { bundle, steps, obsolete } = plan;
+  const intended = intendedInventory(plan);
   if (!sameJson(intended, bundle.inventory ?? [])) await saveInventory(intended);
 
   const newCrds = steps
@@ -39,6 +40,11 @@ export async function applyPlan(
   }
   await removeObjects(target, bundle.owner, obsolete);
   return inventory;
+}
+
+/** Covers all that is on the cluster at any moment of applying the plan. */
+export function intendedInventory({ steps, obsolete }: Plan): Inventory {
+  return [...steps.map(({ manifest, live }) => entryOf(manifest, live?.metadata.uid)), ...obsolete];
 }
 
 async function applyOnceServed(target: Target, step: Step, patience: number): Promise<KubeObject> {

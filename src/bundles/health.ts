@@ -21,11 +21,21 @@ const judges: Record<string, ((object: KubeObject) => Health) | undefined> = {
   'Job.batch': jobHealth,
 };
 
-/** Reads the bundle's Deployments, StatefulSets, DaemonSets and Jobs live. Other kinds have no health. */
-export async function checkHealth(target: Target, inventory: Inventory = []): Promise<Health> {
+/**
+ * Reads the bundle's Deployments, StatefulSets, DaemonSets and Jobs live. Other kinds have no health. `stillAwaits`
+ * may say why one that looks healthy is not done yet.
+ */
+export async function checkHealth(
+  target: Target,
+  inventory: Inventory = [],
+  stillAwaits?: (workload: KubeObject) => string | undefined,
+): Promise<Health> {
   const problems: Health[] = [];
   for (const entry of inventory.filter((each) => judges[groupKindOf(each)])) {
-    const { state, message } = healthOf(entry, (await readInstalled(target, entry))?.live);
+    const live = (await readInstalled(target, entry))?.live;
+    const own = healthOf(entry, live);
+    const awaited = live && own.state === 'healthy' ? stillAwaits?.(live) : undefined;
+    const { state, message } = awaited ? progressing(awaited) : own;
     if (state !== 'healthy') problems.push({ state, message: `${describeEntry(entry)}: ${message}` });
   }
   const failures = problems.filter(({ state }) => state === 'failed');

@@ -1,0 +1,49 @@
+import { type CommonStatus, findCondition, type StatusUpdate, writeStatus } from '../../engine/conditions.ts';
+import { removeFinalizer } from '../../engine/finalizers.ts';
+import type { Pass } from '../../engine/loop.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import type { Resource } from '../../kube/resources.ts';
+import type { Runtime } from '../controller.ts';
+import type { Connections } from './connections.ts';
+import { childrenTerm, FINALIZER, installations, installationWatch, type Parent, parentLabel } from './pairs.ts';
+import type { Releases } from './releases.ts';
+import type { Installation } from './schema.ts';
+
+/** What the three loops share. */
+export interface Fleet extends Runtime {
+  connections: Connections;
+  releases: Releases;
+  /** Asks for a cluster to be probed now. */
+  probe(cluster: string): void;
+}
+
+/** Writes the status, and raises a Warning if it has just become `Stalled`, or is so for a new cause. */
+export async function report<T extends KubeObject & { status?: CommonStatus | undefined }>(
+  { clock, events }: Fleet,
+  { client }: Pass,
+  resource: Resource<T>,
+  object: T,
+  update: StatusUpdate<NonNullable<T['status']>>,
+): Promise<T> {
+  const stored = await writeStatus(client, resource, object, update, clock.now());
+  const stalled = findCondition(stored, 'Stalled');
+  if (stalled && stalled.message !== findCondition(object, 'Stalled')?.message)
+    events.warning({ resource, metadata: object.metadata }, stalled.reason, stalled.message);
+  return stored;
+}
+
+/** Lets a deleted parent go if it has no installation left, and otherwise returns them. They delete themselves. */
+export async function releaseParent<T extends KubeObject>(
+  { view, client }: Pass,
+  parent: Parent,
+  resource: Resource<T>,
+  object: T,
+): Promise<Installation[]> {
+  const { name } = object.metadata;
+  const cached = view.list(installationWatch, { term: childrenTerm(parent, name) });
+  if (cached.length > 0) return cached;
+  // The cache can lack one that was only just made.
+  const live = await client.list(installations, { labels: { matchLabels: parentLabel(parent, name) } });
+  if (live.length === 0) await removeFinalizer(client, resource, object, FINALIZER);
+  return live;
+}

@@ -1,0 +1,66 @@
+import type { Health } from '../../bundles/health.ts';
+import type { DependentState } from '../../delivery/metrics.ts';
+import { finding, readiness } from '../../engine/conditions.ts';
+import type { Pass } from '../../engine/loop.ts';
+import { type Fleet, report } from './fleet.ts';
+import { installations } from './pairs.ts';
+import type { Installation, Phase } from './schema.ts';
+
+/** What a pass has found. */
+export interface Verdict {
+  phase: Phase;
+  reason: string;
+  message: string;
+  /** Absent if it was not checked. */
+  health?: Health | undefined;
+}
+
+type Progress = Pick<NonNullable<Installation['status']>, 'taken' | 'completed' | 'inventory'>;
+
+const STATES: Record<Phase, DependentState> = {
+  Current: 'Current',
+  Updating: 'Delivering',
+  Waiting: 'Waiting',
+  Failed: 'Blocked',
+  Unreachable: 'Blocked',
+  Removing: 'Delivering',
+};
+
+/** A write to this cluster failed in the middle of work on another, which is not to be blamed for it. */
+export class HubError extends Error {}
+
+/** One pass's hold on an installation. Each write is guarded by the one before it. */
+export class InstallationStatus {
+  installation: Installation;
+  /** Goes into the next write. */
+  progress: Progress;
+  readonly #fleet: Fleet;
+  readonly #pass: Pass;
+
+  constructor(fleet: Fleet, pass: Pass, installation: Installation) {
+    const { taken, completed, inventory } = installation.status ?? {};
+    this.installation = installation;
+    this.progress = { taken, completed, inventory };
+    this.#fleet = fleet;
+    this.#pass = pass;
+  }
+
+  /** Marks the objects on the cluster. */
+  get owner(): string {
+    return `${installations.kind}/${this.installation.metadata.name}`;
+  }
+
+  async write({ phase, reason, message, health }: Verdict): Promise<void> {
+    const state = phase === 'Current' ? 'ready' : phase === 'Failed' ? 'stalled' : 'reconciling';
+    const conditions = readiness(state, reason, message);
+    if (health) {
+      const healthy = health.state === 'healthy';
+      const why = health.message || 'its workloads are rolled out';
+      conditions.push(finding('Healthy', healthy, healthy ? 'RolledOut' : 'NotRolledOut', why));
+    }
+    const update = { ...this.progress, phase, conditions };
+    this.installation = await report(this.#fleet, this.#pass, installations, this.installation, update);
+    const { name } = this.installation.metadata;
+    this.#fleet.deliveries.setState(installations.kind, name, STATES[phase], phase === 'Current' ? '' : reason);
+  }
+}

@@ -1,0 +1,187 @@
+import type { Target } from '../../bundles/target.ts';
+import { addFinalizer } from '../../engine/finalizers.ts';
+import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
+import { SECOND } from '../../kube/clock.ts';
+import { onCluster } from './attempt.ts';
+import { deliver, healthOn, judge, planFor, timeToSettle, waiting } from './delivery.ts';
+import type { Fleet } from './fleet.ts';
+import { InstallationStatus, type Verdict } from './installation-status.ts';
+import { Lanes } from './lanes.ts';
+import {
+  FINALIZER,
+  installationName,
+  installations,
+  installationWatch,
+  isWanted,
+  registrationSpecs,
+  sameRevision,
+} from './pairs.ts';
+import { holdOn } from './registrations.ts';
+import type { Release } from './release.ts';
+import { uninstall } from './removal.ts';
+import { type Cluster, fleetClusters, fleetRegistrations, type Installation, type Registration } from './schema.ts';
+import type { Hold } from './summary.ts';
+import { ensureInstallation } from './turns.ts';
+
+const SHORTEST_POLL = SECOND / 4;
+const LONGEST_POLL = 30 * SECOND;
+/** A wait for a turn is written down only if it lasts this much longer than the quiet period. */
+const TIME_TO_GET_TURN = 2 * SECOND;
+
+const AWAITING_TURN: Hold = { reason: 'AwaitingTurn', message: 'a change waits for its turn in the rollout' };
+
+/** The last time that an installation's objects were all found or made right. Times are `clock.elapsed()`. */
+interface Check {
+  /** A new connection may lead to another cluster, or follow an outage. */
+  target: Target;
+  at: number;
+  settledAt: number;
+}
+
+/** Applies, repairs, checks and removes one registration's objects on one cluster. */
+export class InstallationReconciler implements Reconciler<Installation> {
+  readonly watch = installationWatch;
+  /** The lanes set the limit. */
+  readonly workers = Infinity;
+  readonly #fleet: Fleet;
+  readonly #lanes: Lanes;
+  readonly #checks = new Map<string, Check>();
+  /** When each installation that is being polled was last at rest or given something new. */
+  readonly #busySince = new Map<string, { generation: number | undefined; at: number }>();
+
+  constructor(fleet: Fleet) {
+    this.#fleet = fleet;
+    this.#lanes = new Lanes(fleet.clock);
+  }
+
+  reconcile({ metadata, spec }: Installation, pass: Pass): Promise<Outcome> {
+    return this.#lanes.run(spec.clusterRef.name, async () => {
+      // It may have changed while it waited in its lane.
+      const installation = this.#fleet.cache.get(installationWatch, metadata);
+      if (!installation || this.#fleet.stopping.aborted) return undefined;
+      const status = new InstallationStatus(this.#fleet, pass, installation);
+      const result = await (installation.metadata.deletionTimestamp
+        ? uninstall(this.#fleet, pass, status)
+        : this.#keep(pass, status));
+      if (!result || 'againIn' in result) return result;
+      await status.write(result).catch((error: unknown) => {
+        // What the check found has not been recorded.
+        this.#checks.delete(metadata.name);
+        throw error;
+      });
+      return { againIn: this.#nextPassIn(installation, result) };
+    });
+  }
+
+  forget(name: string): void {
+    this.#checks.delete(name);
+    this.#busySince.delete(name);
+    this.#fleet.deliveries.forget(installations.kind, name);
+  }
+
+  async #keep(pass: Pass, status: InstallationStatus): Promise<Verdict | Outcome> {
+    const { releases, clock } = this.#fleet;
+    const parents = await parentsOrDelete(pass, status.installation);
+    if (!parents) return undefined;
+    const { registration, cluster } = parents;
+    status.installation = await addFinalizer(pass.client, installations, status.installation, FINALIZER);
+
+    const loaded = await releases.load(pass, registration);
+    if (!loaded.release) return this.#wait(pass, status, cluster, loaded.problem);
+    const { spec, release, quietAt } = loaded;
+    const hold = holdOn(pass.view, spec);
+    const given = status.installation.spec.revision;
+    const wanted = release.revisionFor(variablesOf(cluster));
+    if (sameRevision(given, wanted))
+      return onCluster(this.#fleet, pass, cluster, (target) => this.#install(target, status, release, cluster, hold));
+
+    if (given && given.key !== wanted.key && (await this.#hasAlready(pass, status, release, cluster))) {
+      const member = { cluster: cluster.metadata.name, installation: status.installation, wanted };
+      await ensureInstallation(pass.client, registration.metadata.name, member, wanted);
+      return undefined;
+    }
+    const patience = quietAt + TIME_TO_GET_TURN - clock.now();
+    if (patience > 0) return { againIn: patience };
+    return this.#wait(pass, status, cluster, hold ?? AWAITING_TURN);
+  }
+
+  async #install(
+    target: Target,
+    status: InstallationStatus,
+    release: Release,
+    cluster: Cluster,
+    hold: Hold | undefined,
+  ): Promise<Verdict> {
+    const { clock, settings } = this.#fleet;
+    const { name } = status.installation.metadata;
+    const revision = release.revisionFor(variablesOf(cluster));
+    let check = this.#checks.get(name);
+    const isTaken = sameRevision(status.progress.taken, revision);
+    if (!isTaken || check?.target !== target || clock.elapsed() - check.at >= settings.resyncPeriod) {
+      this.#checks.delete(name);
+      const plan = await planFor(target, status, release.objectsFor(variablesOf(cluster)));
+      if (hold && plan.changes.length > 0) return waiting(hold);
+      await deliver(this.#fleet, target, status, plan, revision);
+      const at = clock.elapsed();
+      // With no earlier check, knockon may have died just after a change.
+      const mayHaveChanged = plan.changes.length > 0 || (isTaken && !check);
+      check = {
+        target,
+        at,
+        settledAt: mayHaveChanged ? at + timeToSettle(this.#fleet, plan) : (check?.settledAt ?? at),
+      };
+      this.#checks.set(name, check);
+    }
+    return judge(status, await healthOn(target, status), clock.elapsed() >= check.settledAt);
+  }
+
+  /** The old content is not kept, so it cannot be repaired meanwhile. Its health can still be checked. */
+  #wait(pass: Pass, status: InstallationStatus, cluster: Cluster, hold: Hold): Promise<Verdict> {
+    return onCluster(this.#fleet, pass, cluster, async (target) =>
+      waiting(hold, status.progress.taken && (await healthOn(target, status))),
+    );
+  }
+
+  /** Hashes made under a lost key say nothing, so the cluster is asked. If it has the content, no turn is needed. */
+  async #hasAlready(pass: Pass, status: InstallationStatus, release: Release, cluster: Cluster): Promise<boolean> {
+    const same = await onCluster(this.#fleet, pass, cluster, async (target) => {
+      const { changes } = await planFor(target, status, release.objectsFor(variablesOf(cluster)));
+      return changes.length === 0;
+    });
+    return same === true;
+  }
+
+  /** Nothing watches the other cluster, so it is polled: often at first, and less so as time goes by. */
+  #nextPassIn({ metadata: { name, generation } }: Installation, { phase, reason }: Verdict): number {
+    const { clock, settings } = this.#fleet;
+    const now = clock.elapsed();
+    const untilResync = settings.resyncPeriod - (now - (this.#checks.get(name)?.at ?? now));
+    if (phase === 'Current' || phase === 'Waiting' || reason === 'InvalidBundle') {
+      this.#busySince.delete(name);
+      return untilResync > 0 ? untilResync : settings.resyncPeriod;
+    }
+    let since = this.#busySince.get(name);
+    if (!since || since.generation !== generation) this.#busySince.set(name, (since = { generation, at: now }));
+    return Math.min(LONGEST_POLL, settings.resyncPeriod, Math.max(SHORTEST_POLL, (now - since.at) / 4));
+  }
+}
+
+/** Gives the parents of an installation that should exist. Deletes any other, but not on the word of a cache. */
+async function parentsOrDelete(
+  { view, client }: Pass,
+  { metadata, spec: { registrationRef, clusterRef } }: Installation,
+): Promise<{ registration: Registration; cluster: Cluster } | undefined> {
+  const registration = view.get(registrationSpecs, registrationRef);
+  const cluster = view.get(fleetClusters.watch, clusterRef);
+  if (metadata.name === installationName(registrationRef.name, clusterRef.name)) {
+    if (registration && cluster && isWanted(registration, cluster)) return { registration, cluster };
+    const liveRegistration = await client.get(fleetRegistrations.resource, registrationRef);
+    if (isWanted(liveRegistration, await client.get(fleetClusters.resource, clusterRef))) return undefined;
+  }
+  await client.delete(installations, metadata);
+  return undefined;
+}
+
+function variablesOf(cluster: Cluster): Record<string, string> | undefined {
+  return fleetClusters.parseSpec(cluster).spec?.variables;
+}

@@ -1,0 +1,79 @@
+import { createHash } from 'node:crypto';
+import { trimmedWatchOf, watchOf } from '../../engine/view.ts';
+import type { Resource } from '../../kube/resources.ts';
+import { matchesSelector } from '../../kube/selectors.ts';
+import {
+  type Cluster,
+  fleetInstallations,
+  fleetRegistrations,
+  type Installation,
+  type Registration,
+  type Revision,
+} from './schema.ts';
+
+export const FINALIZER = 'knockon.dev/fleet';
+
+export type Parent = 'registration' | 'cluster';
+
+export const installations = fleetInstallations.resource as Resource<Installation>;
+
+export const installationWatch = watchOf(installations, {
+  index: ({ spec }) => [
+    childrenTerm('registration', spec.registrationRef.name),
+    childrenTerm('cluster', spec.clusterRef.name),
+  ],
+});
+
+/**
+ * Registrations as installations read them. It shows no change of status: that follows from each installation's,
+ * and would wake all the others.
+ */
+export const registrationSpecs = trimmedWatchOf<Registration, Registration>(fleetRegistrations.resource, {
+  trim({ metadata: { name, uid, resourceVersion, generation, deletionTimestamp }, spec }, previous) {
+    if (previous && previous.metadata.generation === generation && !deletionTimestamp) return previous;
+    if (previous?.metadata.deletionTimestamp) return previous;
+    return { metadata: { name, uid, resourceVersion, generation, deletionTimestamp }, spec };
+  },
+});
+
+export function childrenTerm(parent: Parent, name: string): string {
+  return `${parent}/${name}`;
+}
+
+/** One name for each pair, so that the API server itself refuses a second installation. */
+export function installationName(registration: string, cluster: string): string {
+  return `${cut(registration, 60)}-${cut(cluster, 60)}-${hashOf(`${registration}/${cluster}`)}`;
+}
+
+/** A name can be longer than a label's value. */
+export function parentLabel(parent: Parent, name: string): Record<string, string> {
+  return { [`knockon.dev/${parent}`]: name.length <= 63 ? name : `${cut(name, 46)}_${hashOf(name)}` };
+}
+
+export function labelsFor(registration: string, cluster: string, revision: Revision): Record<string, string> {
+  return {
+    ...parentLabel('registration', registration),
+    ...parentLabel('cluster', cluster),
+    'knockon.dev/registration-hash': revision.registrationHash,
+    'knockon.dev/cluster-hash': revision.clusterHash,
+  };
+}
+
+/** Whether the pair should have an installation. A spec that makes no sense removes nothing. */
+export function isWanted(registration: Registration | undefined, cluster: Cluster | undefined): boolean {
+  if (!registration || !cluster) return false;
+  if (registration.metadata.deletionTimestamp || cluster.metadata.deletionTimestamp) return false;
+  return matchesSelector(fleetRegistrations.parseSpec(registration).spec?.clusterSelector, cluster.metadata.labels);
+}
+
+export function sameRevision(a: Revision | undefined, b: Revision | undefined): boolean {
+  return a?.key === b?.key && a?.registrationHash === b?.registrationHash && a?.clusterHash === b?.clusterHash;
+}
+
+function cut(name: string, length: number): string {
+  return name.slice(0, length).replace(/[.-]+$/, '');
+}
+
+function hashOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 16);
+}

@@ -1,0 +1,125 @@
+import { pauseHolding } from '../../delivery/pause.ts';
+import { readiness } from '../../engine/conditions.ts';
+import { addFinalizer, hasFinalizer } from '../../engine/finalizers.ts';
+import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
+import type { View } from '../../engine/view.ts';
+import { SECOND } from '../../kube/clock.ts';
+import { ApiError } from '../../kube/errors.ts';
+import { matchesSelector } from '../../kube/selectors.ts';
+import { isReachable } from './clusters.ts';
+import { type Fleet, releaseParent, report } from './fleet.ts';
+import { childrenTerm, FINALIZER, installationName, installationWatch } from './pairs.ts';
+import type { Loaded } from './releases.ts';
+import {
+  fleetClusters,
+  fleetRegistrations,
+  type Installation,
+  type Registration,
+  type RegistrationSpec,
+} from './schema.ts';
+import { countStates, type Hold, removing, summarise } from './summary.ts';
+import { ensureInstallation } from './turns.ts';
+import { type Member, planWave, waveSize } from './waves.ts';
+
+/**
+ * A pass looks at all of a registration's clusters, and each of them can wake it. So that the work does not grow
+ * with the square of their number, it rests between passes for this many milliseconds for each.
+ */
+const REST_PER_CLUSTER = 10;
+const LONGEST_REST = 5 * SECOND;
+
+export function holdOn(view: View, { suspend }: RegistrationSpec): Hold | undefined {
+  if (suspend) return { reason: 'Suspended', message: "the registration's spec.suspend is set" };
+  const paused = pauseHolding(view, undefined);
+  return paused === undefined ? undefined : { reason: 'Paused', message: paused };
+}
+
+/** Keeps one installation for each cluster that a registration selects, and gives them their turns. */
+export class RegistrationReconciler implements Reconciler<Registration> {
+  readonly watch = fleetRegistrations.watch;
+  readonly #fleet: Fleet;
+  readonly #restsUntil = new Map<string, number>();
+
+  constructor(fleet: Fleet) {
+    this.#fleet = fleet;
+  }
+
+  async reconcile(registration: Registration, pass: Pass): Promise<Outcome> {
+    const { clock, releases } = this.#fleet;
+    const { name, deletionTimestamp } = registration.metadata;
+    // Read before resting, since a source that no pass has read is forgotten.
+    const loaded = deletionTimestamp ? undefined : await releases.load(pass, registration);
+    const rest = (this.#restsUntil.get(name) ?? 0) - clock.elapsed();
+    if (rest > 0) return { againIn: rest };
+
+    const children = pass.view.list(installationWatch, { term: childrenTerm('registration', name) });
+    try {
+      return await (loaded ? this.#rollOut(registration, pass, loaded, children) : this.#remove(registration, pass));
+    } finally {
+      this.#restsUntil.set(name, clock.elapsed() + Math.min(LONGEST_REST, children.length * REST_PER_CLUSTER));
+    }
+  }
+
+  forget(name: string): void {
+    this.#restsUntil.delete(name);
+    this.#fleet.releases.forget(name);
+  }
+
+  async #rollOut(registration: Registration, pass: Pass, loaded: Loaded, children: Installation[]): Promise<Outcome> {
+    const { resource } = fleetRegistrations;
+    const { name } = registration.metadata;
+    registration = await addFinalizer(pass.client, resource, registration, FINALIZER);
+    const { spec, release, problem } = loaded;
+    const members = membersOf(pass.view, name, loaded, children);
+    const hold = spec && holdOn(pass.view, spec);
+    const untilQuiet = release ? loaded.quietAt - this.#fleet.clock.now() : 0;
+    const size = waveSize(spec?.rollout?.maxUnavailable, members.length);
+    const turns = release && !hold && untilQuiet <= 0 ? planWave(members, size) : undefined;
+
+    if (this.#fleet.settings.dryRun && turns?.size)
+      this.#fleet.deliveries.count(resource.kind, 're-install', 'dry-run');
+
+    const failures: unknown[] = [];
+    for (const member of members) {
+      const revision = turns?.has(member.cluster) ? turns.get(member.cluster) : member.installation?.spec.revision;
+      try {
+        member.installation = await ensureInstallation(pass.client, name, member, revision);
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        failures.push(error);
+      }
+    }
+    const selected = new Set(members.map(({ cluster }) => cluster));
+    const leaving = children.filter(({ spec }) => !selected.has(spec.clusterRef.name));
+    await report(this.#fleet, pass, resource, registration, {
+      clusters: countStates(members),
+      conditions: problem ? readiness('stalled', problem.reason, problem.message) : summarise(members, leaving, hold),
+    });
+    if (failures.length > 0) throw failures[0];
+    return untilQuiet > 0 ? { againIn: untilQuiet } : undefined;
+  }
+
+  async #remove(registration: Registration, pass: Pass): Promise<Outcome> {
+    const { resource } = fleetRegistrations;
+    const left = await releaseParent(pass, 'registration', resource, registration);
+    if (left.length === 0) return undefined;
+    await report(this.#fleet, pass, resource, registration, { conditions: removing(left) });
+    // One that came and went while the watch was broken would wake nobody.
+    return { againIn: 30 * SECOND };
+  }
+}
+
+/** A cluster counts once it has the finalizer, which keeps it until what is installed there has been removed. */
+function membersOf(view: View, registration: string, { spec, release }: Loaded, children: Installation[]): Member[] {
+  if (!spec) return [];
+  const byName = new Map(children.map((installation) => [installation.metadata.name, installation]));
+  return view
+    .list(fleetClusters.watch, { where: ({ metadata }) => matchesSelector(spec.clusterSelector, metadata.labels) })
+    .filter((cluster) => !cluster.metadata.deletionTimestamp && hasFinalizer(cluster, FINALIZER))
+    .map((cluster) => ({
+      cluster: cluster.metadata.name,
+      reachable: isReachable(cluster),
+      wanted: release?.revisionFor(fleetClusters.parseSpec(cluster).spec?.variables),
+      installation: byName.get(installationName(registration, cluster.metadata.name)),
+    }));
+}

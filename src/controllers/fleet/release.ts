@@ -1,0 +1,132 @@
+import { render, RenderError } from '../../bundles/render.ts';
+import { type Part, parseTemplate } from '../../bundles/substitute-syntax.ts';
+import { substitute } from '../../bundles/substitute.ts';
+import type { Manifest } from '../../kube/objects.ts';
+import type { SourceData } from '../../sources/content.ts';
+import type { DigestKey } from '../../sources/key.ts';
+import type { Copy, Revision } from './schema.ts';
+
+/** What a source is beside its bytes. */
+export interface Shape {
+  /** A Secret's. */
+  type: string | undefined;
+  /** A ConfigMap's keys that are in `binaryData`. */
+  binaryKeys: string[];
+}
+
+export interface Ingredients {
+  /** The registration's name, which the hashes cover so that nobody can test a guess with a registration of their own. */
+  name: string;
+  manifests: { configMap: string; data: SourceData }[];
+  variables: SourceData;
+  copies: (Copy & Shape & { data: SourceData })[];
+}
+
+type Variables = Readonly<Record<string, string>>;
+
+/** Clusters that agree on the variables share a rendering. Keeping every cluster's would cost too much memory. */
+const RENDERINGS_KEPT = 4;
+
+/** A registration's content at one moment. */
+export class Release {
+  readonly #key: DigestKey;
+  readonly #ingredients: Ingredients;
+  /** The names of the variables that it mentions, sorted. Others affect nothing. */
+  readonly #used: string[];
+  readonly #hash: string;
+  readonly #renderings = new Map<string, Manifest[]>();
+
+  /** Throws a `RenderError` if a variable is written wrongly. */
+  constructor(key: DigestKey, ingredients: Ingredients) {
+    const { name, manifests, variables, copies } = ingredients;
+    const texts = textsOf(manifests);
+    const templates = [...texts, ...copies.map(({ toNamespace }) => ({ place: 'spec.copy', text: toNamespace }))];
+    const used = templates.flatMap(({ place, text }) => at(place, () => namesIn(parseTemplate(text))));
+    this.#key = key;
+    this.#ingredients = ingredients;
+    this.#used = [...new Set(used)].sort();
+    const copied = copies.map(({ kind, name, toNamespace, type = '', binaryKeys, data }) =>
+      key.digest(kind, name, toNamespace, type, binaryKeys.toSorted().join(), ...sorted(data).flat()),
+    );
+    this.#hash = key.digest(
+      'fleet registration',
+      name,
+      key.digest(...texts.map(({ text }) => text)),
+      key.digest(...sorted(variables).flatMap((entry) => (this.#used.includes(entry[0]) ? entry : []))),
+      ...copied.sort(),
+    );
+  }
+
+  revisionFor(clusterVariables: Variables = {}): Revision {
+    const clusterHash = this.#key.digest('fleet cluster', ...this.#usedOf(clusterVariables).flat());
+    return { key: this.#key.id, registrationHash: this.#hash, clusterHash };
+  }
+
+  /** Throws a `RenderError`. The objects are shared, so do not change them. */
+  objectsFor(clusterVariables: Variables = {}): Manifest[] {
+    const { clusterHash } = this.revisionFor(clusterVariables);
+    const objects = this.#renderings.get(clusterHash) ?? this.#render(clusterVariables);
+    if (this.#renderings.size < RENDERINGS_KEPT) this.#renderings.set(clusterHash, objects);
+    return objects;
+  }
+
+  #render(clusterVariables: Variables): Manifest[] {
+    const { manifests, variables: shared, copies } = this.#ingredients;
+    const variables = new Map([
+      ...[...shared].map(([name, value]): [string, string] => [name, value.toString()]),
+      ...this.#usedOf(clusterVariables),
+    ]);
+    return [
+      ...copies.map((copy) =>
+        copyOf(
+          copy,
+          at('spec.copy', () => substitute(copy.toNamespace, variables)),
+        ),
+      ),
+      ...textsOf(manifests).flatMap(({ place, text }) => at(place, () => render(text, variables))),
+    ];
+  }
+
+  #usedOf(variables: Variables): [string, string][] {
+    return this.#used.flatMap((name) => (Object.hasOwn(variables, name) ? [[name, variables[name] ?? '']] : []));
+  }
+}
+
+function textsOf(manifests: Ingredients['manifests']): { place: string; text: string }[] {
+  return manifests.flatMap(({ configMap, data }) =>
+    sorted(data).map(([key, value]) => ({ place: `ConfigMap ${configMap}, key ${key}`, text: value.toString() })),
+  );
+}
+
+/** Labels and annotations are not copied: one of them can hold the data again. */
+function copyOf({ kind, name, type, binaryKeys, data }: Ingredients['copies'][number], namespace: string): Manifest {
+  if (!namespace) throw new RenderError(`spec.copy: the toNamespace of ${kind} ${name} is empty`);
+  const encode = (encoding: BufferEncoding, wanted: (key: string) => boolean): Record<string, string> | undefined => {
+    const entries = [...data].filter(([key]) => wanted(key));
+    if (entries.length === 0) return undefined;
+    return Object.fromEntries(entries.map(([key, value]) => [key, value.toString(encoding)]));
+  };
+  const common = { apiVersion: 'v1', kind, metadata: { name, namespace } };
+  if (kind === 'Secret') return { ...common, type, data: encode('base64', () => true) };
+  return {
+    ...common,
+    data: encode('utf8', (key) => !binaryKeys.includes(key)),
+    binaryData: encode('base64', (key) => binaryKeys.includes(key)),
+  };
+}
+
+function namesIn(parts: readonly Part[]): string[] {
+  return parts.flatMap((part) => (typeof part === 'string' ? [] : [part.name, ...namesIn(part.operands)]));
+}
+
+function sorted(data: SourceData): [string, Buffer][] {
+  return [...data].sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+function at<T>(place: string, attempt: () => T): T {
+  try {
+    return attempt();
+  } catch (error) {
+    throw error instanceof RenderError ? new RenderError(`${place}: ${error.message}`) : error;
+  }
+}

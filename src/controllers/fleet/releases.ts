@@ -1,0 +1,134 @@
+import { RenderError } from '../../bundles/render.ts';
+import type { Pass } from '../../engine/loop.ts';
+import { ExplainedError } from '../../kube/errors.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import { KEY_SECRET } from '../../sources/key.ts';
+import { sourceMetadata } from '../../sources/metadata.ts';
+import {
+  type Reference,
+  type SourceId,
+  type SourceKind,
+  type SourceObject,
+  sourceResources,
+} from '../../sources/reference.ts';
+import type { SourceContent } from '../../sources/sources.ts';
+import type { Runtime } from '../controller.ts';
+import { registrationReferences } from './references.ts';
+import { type Ingredients, Release, type Shape } from './release.ts';
+import { fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
+
+const EXPORT_LABEL = 'knockon.dev/export';
+
+/** Why a registration cannot be rolled out at all. */
+export interface Problem {
+  reason: 'InvalidSpec' | 'SourceMissing' | 'NotExported' | 'InvalidManifests';
+  message: string;
+}
+
+export type Loaded =
+  | {
+      spec: RegistrationSpec;
+      release: Release;
+      /** When its sources will have been still for the quiet period. */
+      quietAt: number;
+      problem?: undefined;
+    }
+  | { spec?: RegistrationSpec; release?: undefined; problem: Problem };
+
+/** Builds each registration's release once for each version of its spec and sources, however many clusters ask. */
+export class Releases {
+  readonly #runtime: Runtime;
+  readonly #built = new Map<string, { versions: string; loaded: Loaded }>();
+  readonly #shapes = new WeakMap<SourceContent, Shape>();
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  async load(pass: Pass, registration: Registration): Promise<Loaded> {
+    const { name, uid, generation } = registration.metadata;
+    const { spec, problem: invalid } = fleetRegistrations.parseSpec(registration);
+    if (!spec) return { problem: { reason: 'InvalidSpec', message: invalid } };
+
+    const contents = new Map<string, SourceContent>();
+    const problems: Problem[] = [];
+    for (const reference of registrationReferences(spec, this.#runtime.settings.operatorNamespace)) {
+      const found = await this.#read(pass, reference);
+      if ('reason' in found) problems.push(found);
+      else contents.set(`${reference.source.kind}/${reference.source.name}`, found);
+    }
+    if (problems[0])
+      return { spec, problem: { ...problems[0], message: problems.map(({ message }) => message).join('; ') } };
+
+    const versions = [
+      uid,
+      generation,
+      ...[...contents.values()].map(({ metadata }) => metadata.resourceVersion),
+    ].join();
+    const built = this.#built.get(name);
+    if (built?.versions === versions) return built.loaded;
+    const loaded = await this.#build(pass, name, spec, contents);
+    this.#built.set(name, { versions, loaded });
+    return loaded;
+  }
+
+  forget(name: string): void {
+    this.#built.delete(name);
+  }
+
+  async #read({ view }: Pass, { source, route }: Reference): Promise<SourceContent | Problem> {
+    const named = `${route}: ${source.kind} ${source.namespace}/${source.name}`;
+    const mayLeave = ({ metadata }: KubeObject): boolean =>
+      source.kind !== 'Secret' || (metadata.labels?.[EXPORT_LABEL] === 'true' && source.name !== KEY_SECRET);
+    // A Secret without the label is not even fetched. What is fetched may be newer, so it is checked again.
+    const known = view.get(sourceMetadata[source.kind], source);
+    const content = known && mayLeave(known) ? await this.#runtime.sources.content(view, source) : undefined;
+    if (content && mayLeave(content)) return content;
+    if (!known || mayLeave(content ?? known)) return { reason: 'SourceMissing', message: `${named} does not exist` };
+    const mend =
+      source.name === KEY_SECRET
+        ? "is knockon's key, which never leaves this cluster"
+        : `may be sent to other clusters only with the label ${EXPORT_LABEL}: "true"`;
+    return { reason: 'NotExported', message: `${named} ${mend}` };
+  }
+
+  async #build(
+    pass: Pass,
+    name: string,
+    spec: RegistrationSpec,
+    contents: Map<string, SourceContent>,
+  ): Promise<Loaded> {
+    const { sources, settings } = this.#runtime;
+    const namespace = settings.operatorNamespace;
+    const contentOf = (kind: SourceKind, source: string): SourceContent =>
+      contents.get(`${kind}/${source}`) as SourceContent;
+    const copies: Ingredients['copies'] = [];
+    for (const copy of spec.copy ?? []) {
+      const content = contentOf(copy.kind, copy.name);
+      copies.push({ ...copy, ...(await this.#shapeOf(pass, { ...copy, namespace }, content)), data: content.data });
+    }
+    const manifests = (spec.manifests ?? []).map(({ configMap }) => ({
+      configMap,
+      data: contentOf('ConfigMap', configMap).data,
+    }));
+    const variables = spec.configSecret ? contentOf('Secret', spec.configSecret.name).data : new Map<string, Buffer>();
+    const quietAt = Math.max(0, ...[...contents.values()].map(({ state }) => state.seenAt ?? 0)) + settings.quietPeriod;
+    try {
+      return { spec, release: new Release(sources.key, { name, manifests, variables, copies }), quietAt };
+    } catch (error) {
+      if (!(error instanceof RenderError)) throw error;
+      return { spec, problem: { reason: 'InvalidManifests', message: error.message } };
+    }
+  }
+
+  async #shapeOf({ client }: Pass, source: SourceId, content: SourceContent): Promise<Shape> {
+    const known = this.#shapes.get(content);
+    if (known) return known;
+    const live: (SourceObject & { type?: string }) | undefined = await client.get(sourceResources[source.kind], source);
+    if (live?.metadata.uid !== content.metadata.uid)
+      throw new ExplainedError(`${source.kind} ${source.name} was deleted while it was being read`);
+    const shape = { type: live.type, binaryKeys: Object.keys(live.binaryData ?? {}) };
+    this.#shapes.set(content, shape);
+    return shape;
+  }
+}

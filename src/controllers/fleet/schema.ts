@@ -1,0 +1,146 @@
+import * as z from 'zod';
+import { inventorySchema } from '../../bundles/inventory.ts';
+import { type CustomKind, type CustomObject, defineKind, intOrString, withRules } from '../../engine/custom-kind.ts';
+
+const objectName = (description: string): z.ZodString => z.string().min(1).max(253).describe(description);
+const count = (description: string): z.ZodInt => z.int().describe(description);
+
+export const fleetClusters = defineKind({
+  kind: 'FleetCluster',
+  plural: 'fleetclusters',
+  scope: 'Cluster',
+  description: 'A cluster that FleetRegistrations can be installed on.',
+  spec: z.object({
+    kubeconfigSecret: z
+      .object({
+        name: objectName("A Secret in knockon's namespace."),
+        key: objectName('The key that holds the kubeconfig. Default: value, or else kubeconfig.').optional(),
+      })
+      .describe('How to reach the cluster.'),
+    variables: z
+      .record(z.string(), z.string())
+      .optional()
+      .describe("Values for ${NAME} in manifests. They win over a registration's configSecret."),
+  }),
+  status: { version: z.string().optional().describe('The Kubernetes version that it last reported.') },
+  columns: [{ name: 'Version', type: 'string', jsonPath: '.status.version' }],
+});
+
+const requirementSchema = z
+  .object({
+    key: z.string().describe('A label.'),
+    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How it is tested.'),
+    values: z.array(z.string()).optional().describe('For In and NotIn.'),
+  })
+  .refine(({ operator, values = [] }) => operator.endsWith('In') === values.length > 0, {
+    message: 'In and NotIn need values, and Exists and DoesNotExist take none',
+  });
+
+const copySchema = z.object({
+  kind: z.enum(['Secret', 'ConfigMap']).describe('A Secret needs the label knockon.dev/export: "true".'),
+  name: objectName("Its name in knockon's namespace, and the copy's."),
+  toNamespace: objectName('Where the copy goes. It may hold variables.'),
+});
+
+const countsSchema = z.object({
+  total: count('Clusters that match.'),
+  current: count('Those that have the present content, and are healthy.'),
+  updating: count('Those whose turn it is, or whose workloads are not yet healthy.'),
+  waiting: count('Those that wait for their turn.'),
+  failed: count('Those that refused the content, or whose workloads have failed.'),
+  unreachable: count('Those that do not answer.'),
+});
+
+export const fleetRegistrations = defineKind({
+  kind: 'FleetRegistration',
+  plural: 'fleetregistrations',
+  scope: 'Cluster',
+  description: 'A bundle of manifests, Secrets and ConfigMaps to keep current on many clusters.',
+  spec: z.object({
+    manifests: z
+      .array(z.object({ configMap: objectName("A ConfigMap in knockon's namespace. Every key is read, sorted.") }))
+      .max(100)
+      .optional()
+      .describe('What to install.'),
+    configSecret: z
+      .object({ name: objectName('A Secret in knockon\'s namespace, with the label knockon.dev/export: "true".') })
+      .optional()
+      .describe('Values for ${NAME} in the manifests.'),
+    copy: z.array(copySchema).max(500).optional().describe('Secrets and ConfigMaps to copy byte for byte.'),
+    clusterSelector: z
+      .object({
+        matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that must all be there.'),
+        matchExpressions: z.array(requirementSchema).optional().describe('Requirements that must all hold.'),
+      })
+      .optional()
+      .describe('Which FleetClusters get it. Absent: all.'),
+    rollout: z
+      .object({
+        maxUnavailable: withRules(
+          intOrString('How many clusters take a change at once: a count, or a percentage such as 25%. Default: all.'),
+          {
+            rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')",
+            message: 'must be a number of at least 1, without quotes, or a percentage from 1% to 100%',
+          },
+        ).optional(),
+      })
+      .optional()
+      .describe('How a change is paced.'),
+    suspend: z.boolean().optional().describe('Holds changes and repairs. Removal goes on.'),
+  }),
+  status: { clusters: countsSchema.optional().describe('How far the matching clusters are.') },
+  columns: ['Current', 'Updating', 'Waiting', 'Failed', 'Unreachable'].map((name) => ({
+    name,
+    type: 'integer',
+    jsonPath: `.status.clusters.${name.toLowerCase()}`,
+  })),
+});
+
+const revisionSchema = z.object({
+  key: z.string().describe('The id of the key that made the hashes.'),
+  registrationHash: z.string().describe("Covers the registration's manifests, variables and copies."),
+  clusterHash: z.string().describe("Covers the cluster's variables, as far as they are used."),
+});
+
+const phaseSchema = z.enum(['Current', 'Updating', 'Waiting', 'Failed', 'Unreachable', 'Removing']);
+
+const parentReference = (kind: string): z.ZodType<{ name: string }> =>
+  withRules(z.object({ name: objectName('Its name.') }).describe(`The ${kind}.`), {
+    rule: 'self == oldSelf',
+    message: 'cannot be changed',
+  });
+
+export const fleetInstallations = defineKind({
+  kind: 'FleetInstallation',
+  plural: 'fleetinstallations',
+  scope: 'Cluster',
+  description: 'One FleetRegistration on one FleetCluster. knockon makes these.',
+  spec: z.object({
+    registrationRef: parentReference('FleetRegistration'),
+    clusterRef: parentReference('FleetCluster'),
+    revision: revisionSchema.optional().describe('The content that it may apply. It is set when its turn comes.'),
+  }),
+  status: {
+    phase: phaseSchema.optional().describe('How far it is.'),
+    taken: revisionSchema.optional().describe('The last content that it began to apply.'),
+    completed: z.boolean().optional().describe('Whether that content has been healthy.'),
+    inventory: inventorySchema,
+  },
+  columns: [
+    { name: 'Registration', type: 'string', jsonPath: '.spec.registrationRef.name' },
+    { name: 'Cluster', type: 'string', jsonPath: '.spec.clusterRef.name' },
+  ],
+});
+
+type SpecOf<Kind> = Kind extends CustomKind<infer Spec, unknown> ? Spec : never;
+type ObjectOf<Kind> = Kind extends CustomKind<unknown, infer Status> ? CustomObject<Status> : never;
+
+export type Cluster = ObjectOf<typeof fleetClusters>;
+export type Registration = ObjectOf<typeof fleetRegistrations>;
+export type RegistrationSpec = SpecOf<typeof fleetRegistrations>;
+/** The API server checks all that the schema of its spec says. */
+export type Installation = ObjectOf<typeof fleetInstallations> & { spec: SpecOf<typeof fleetInstallations> };
+export type Copy = z.infer<typeof copySchema>;
+export type Counts = z.infer<typeof countsSchema>;
+export type Revision = z.infer<typeof revisionSchema>;
+export type Phase = z.infer<typeof phaseSchema>;

@@ -1,0 +1,48 @@
+import { listSome } from '../../bundles/errors.ts';
+import { findCondition, type Finding, readiness } from '../../engine/conditions.ts';
+import type { Counts, Installation } from './schema.ts';
+import { type Member, type MemberState, stateOf } from './waves.ts';
+
+/** Why no cluster is given a turn. */
+export interface Hold {
+  reason: string;
+  message: string;
+}
+
+export function countStates(members: readonly Member[]): Counts {
+  const counts = { total: members.length, current: 0, updating: 0, waiting: 0, failed: 0, unreachable: 0 };
+  for (const member of members) counts[stateOf(member)]++;
+  return counts;
+}
+
+/** A registration's conditions. `leaving` are its installations on clusters that it no longer selects. */
+export function summarise(members: readonly Member[], leaving: readonly Installation[], hold?: Hold): Finding[] {
+  const { total, current, updating, waiting, failed, unreachable } = countStates(members);
+  const progress = `${current} of ${total} clusters are current`;
+  const detail = (state: MemberState): string => {
+    const named = members
+      .filter((member) => stateOf(member) === state)
+      .map(({ cluster, installation }) => (installation ? describeInstallation(installation) : cluster));
+    return `${progress}; ${state}: ${listSome(named.sort(), 3)}`;
+  };
+  if (failed > 0) return readiness('stalled', 'ClustersFailed', detail('failed'));
+  if (hold && waiting > 0) return readiness('reconciling', hold.reason, `${progress}; ${hold.message}`);
+  if (updating > 0) return readiness('reconciling', 'RollingOut', detail('updating'));
+  if (unreachable > 0) return readiness('reconciling', 'ClustersUnreachable', detail('unreachable'));
+  if (waiting > 0) return readiness('reconciling', 'RollingOut', progress);
+  if (leaving.length > 0) return removing(leaving);
+  return readiness('ready', 'Current', total > 0 ? progress : 'no FleetCluster matches');
+}
+
+export function removing(installations: readonly Installation[]): Finding[] {
+  const named = installations.map(
+    (installation) => `${installation.spec.registrationRef.name} from ${describeInstallation(installation)}`,
+  );
+  return readiness('reconciling', 'Removing', `removing ${listSome(named.sort(), 3)}`);
+}
+
+function describeInstallation(installation: Installation): string {
+  const ready = findCondition(installation, 'Ready');
+  const { name } = installation.spec.clusterRef;
+  return ready?.status === 'False' ? `${name} (${ready.message})` : name;
+}

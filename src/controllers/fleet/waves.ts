@@ -1,0 +1,119 @@
+import { findCondition } from '../../engine/conditions.ts';
+import { sameRevision } from './pairs.ts';
+import type { Counts, Installation, Revision } from './schema.ts';
+
+/** One cluster that a registration selects. */
+export interface Member {
+  cluster: string;
+  /** Undefined until it has been probed. */
+  reachable: boolean | undefined;
+  /** Undefined while the registration has a problem. */
+  wanted: Revision | undefined;
+  installation: Installation | undefined;
+}
+
+export type MemberState = Exclude<keyof Counts, 'total'>;
+
+/** A percentage is rounded down, but never to nothing. */
+export function waveSize(maxUnavailable: number | string | undefined, clusters: number): number {
+  if (maxUnavailable === undefined) return Infinity;
+  const size = typeof maxUnavailable === 'number' ? maxUnavailable : (parseInt(maxUnavailable) * clusters) / 100;
+  return size >= clusters ? Infinity : Math.max(1, Math.floor(size) || 1);
+}
+
+/**
+ * Decides whose turn it is, from hashes and health alone. Gives the new `spec.revision` of each cluster whose
+ * revision changes.
+ */
+export function planWave(members: readonly Member[], size: number): Map<string, Revision | undefined> {
+  const turns = new Map<string, Revision | undefined>();
+  const outdated = members.filter((member) => isOutdated(member) && !isLeaving(member));
+  if (size === Infinity) return new Map(outdated.map(({ cluster, wanted }) => [cluster, wanted]));
+
+  // A turn that an unreachable cluster has not begun is taken back, or it would begin out of turn on its return.
+  for (const member of members.filter((each) => isUnreachable(each) && !hasTaken(each) && !isLeaving(each)))
+    turns.set(member.cluster, member.installation?.status?.taken);
+
+  let free = size - members.filter(holdsPlace).length;
+  const relapsed = members.filter(hasRelapsed).length;
+  for (const member of outdated.filter(isAnswering).sort(byUrgency)) {
+    if (!holdsPlace(member)) {
+      if (free <= (wouldLoseOldContent(member) ? relapsed : 0)) continue;
+      free--;
+    }
+    turns.set(member.cluster, member.wanted);
+  }
+  return turns;
+}
+
+export function stateOf(member: Member): MemberState {
+  const { installation } = member;
+  if (isUnreachable(member)) return 'unreachable';
+  if (!installation || !member.wanted || isOutdated(member)) return 'waiting';
+  if (installation.status?.observedGeneration !== installation.metadata.generation) return 'updating';
+  const phase = installation.status?.phase;
+  if (phase === 'Current') return 'current';
+  return phase === 'Failed' ? 'failed' : phase === 'Waiting' ? 'waiting' : 'updating';
+}
+
+/** It was given this change and has not been healthy on it. Under a lost key, any change may be this one. */
+function holdsPlace(member: Member): boolean {
+  const given = member.installation?.spec.revision;
+  if (isLeaving(member)) return isAnswering(member);
+  if (!given || isFinished(member)) return false;
+  return given.key !== member.wanted?.key || hasRegistration(member);
+}
+
+/** It was healthy on this change and no longer is, which may be the change's doing. */
+function hasRelapsed(member: Member): boolean {
+  return (
+    hasRegistration(member) && isFinished(member) && !isLeaving(member) && (isUnreachable(member) || isAiling(member))
+  );
+}
+
+/** A relapse halts the change that went before it, but not a new cluster, nor an edit to one cluster's variables. */
+function wouldLoseOldContent(member: Member): boolean {
+  return member.installation?.status?.taken !== undefined && !hasRegistration(member);
+}
+
+/** A correction goes first to those that the last change broke. */
+function byUrgency(a: Member, b: Member): number {
+  const rank = (member: Member): number => {
+    if (!member.installation?.spec.revision) return 1;
+    return !isFinished(member) || isAiling(member) ? 0 : 2;
+  };
+  return rank(a) - rank(b) || (a.cluster < b.cluster ? -1 : 1);
+}
+
+function isOutdated({ installation, wanted }: Member): boolean {
+  return wanted !== undefined && !sameRevision(installation?.spec.revision, wanted);
+}
+
+function hasRegistration({ installation, wanted }: Member): boolean {
+  return wanted !== undefined && installation?.spec.revision?.registrationHash === wanted.registrationHash;
+}
+
+function hasTaken({ installation }: Member): boolean {
+  return sameRevision(installation?.spec.revision, installation?.status?.taken);
+}
+
+function isFinished(member: Member): boolean {
+  return hasTaken(member) && member.installation?.status?.completed === true;
+}
+
+function isAiling({ installation }: Member): boolean {
+  if (!installation) return false;
+  return installation.status?.phase === 'Failed' || findCondition(installation, 'Healthy')?.status === 'False';
+}
+
+function isUnreachable({ reachable, installation }: Member): boolean {
+  return reachable === false || installation?.status?.phase === 'Unreachable';
+}
+
+function isAnswering(member: Member): boolean {
+  return member.reachable === true && !isUnreachable(member);
+}
+
+function isLeaving({ installation }: Member): boolean {
+  return installation?.metadata.deletionTimestamp !== undefined;
+}

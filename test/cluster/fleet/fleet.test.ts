@@ -1,0 +1,322 @@
+import { afterAll, describe, test } from 'vitest';
+import { installations } from '../../../src/controllers/fleet/pairs.ts';
+import { configMaps, secrets } from '../../../src/kube/resources.ts';
+import { startCluster } from '../../support/cluster.ts';
+import { FaultProxy } from '../../support/fault-proxy.ts';
+import { startOperator } from '../../support/operator.ts';
+import { until } from '../../support/wait.ts';
+import {
+  configMap,
+  deployment,
+  EXPORTED,
+  finishRollout,
+  fleetCluster,
+  hubOn,
+  kubeconfigOf,
+  manifests,
+  namespaceOf,
+  readyOf,
+  registration,
+  secret,
+} from './hub.ts';
+
+const cluster = await startCluster();
+afterAll(() => cluster.stop());
+const { client } = cluster;
+const operator = await startOperator(cluster, {
+  controllers: ['fleet'],
+  args: ['--quiet-period=0', '--resync-period=2s'],
+});
+const hub = hubOn(cluster, operator.namespace);
+
+const settings = (value) => configMap('settings', { value }, '${NS}');
+
+/** A registration `id`, and clusters `id-a`, `id-b`… that are namespaces of one server, each behind its own proxy. */
+async function fleetOf(id: string, letters: string) {
+  const proxies: Record<string, FaultProxy> = {};
+  for (const letter of letters) {
+    const name = `${id}-${letter}`;
+    const proxy = (proxies[letter] = await FaultProxy.start(cluster.access));
+    cluster.onStop(() => proxy.stop());
+    await hub.apply(
+      namespaceOf(name),
+      secret(name, { value: kubeconfigOf(cluster, proxy.url) }, {}),
+      fleetCluster(name, { kubeconfigSecret: { name }, variables: { NS: name } }, { fleet: id }),
+    );
+    await until(async () => (await readyOf(hub.cluster(name))).startsWith('Reachable'));
+  }
+  const get = (resource, letter, name) => client.get(resource, { namespace: `${id}-${letter}`, name });
+  const spec = { clusterSelector: { matchLabels: { fleet: id } }, manifests: [{ configMap: id }] };
+  return {
+    proxies,
+    get,
+    register: (more = {}) => hub.apply(registration(id, { ...spec, ...more })),
+    publish: (...objects) => hub.apply(manifests(id, ...objects)),
+    counts: () => hub.counts(id),
+    ready: () => readyOf(hub.registration(id)),
+    writes: () => Object.values(proxies).flatMap(({ requests }) => requests.filter(({ isWrite }) => isWrite)),
+    /** Each cluster's `settings`. */
+    values: () => Promise.all([...letters].map(async (each) => (await get(configMaps, each, 'settings'))?.data.value)),
+    cut: (letter) => void (proxies[letter].intercept = () => ({ respond: { status: 503 } })),
+    mend: (letter) => void (proxies[letter].intercept = () => undefined),
+  };
+}
+
+describe.concurrent('a registration', () => {
+  test('copies byte for byte, substitutes, prunes and repairs', async ({ expect }) => {
+    const { register, publish, counts, get, values } = await fleetOf('basic', 'ab');
+    const bytes = Buffer.from([0, 255, 36, 123, 10]).toString('base64');
+    await hub.apply(
+      { ...secret('basic-tls'), type: 'kubernetes.io/tls', data: { 'tls.crt': bytes, 'tls.key': bytes } },
+      { ...configMap('basic-files', { text: '${NOT} é\r\n' }), binaryData: { raw: bytes, plain: btoa('plain') } },
+      secret('basic-variables', { NS: 'loses', COLOUR: 'red' }),
+    );
+    await publish(settings('${COLOUR} ${NS}'), configMap('extra', {}, '${NS}'));
+    await register({
+      configSecret: { name: 'basic-variables' },
+      copy: [
+        { kind: 'Secret', name: 'basic-tls', toNamespace: '${NS}' },
+        { kind: 'ConfigMap', name: 'basic-files', toNamespace: '${NS}' },
+      ],
+    });
+    await expect.poll(counts).toEqual({ current: 2 });
+    expect(await values()).toEqual(['red basic-a', 'red basic-b']);
+    expect(await get(secrets, 'a', 'basic-tls')).toMatchObject({
+      type: 'kubernetes.io/tls',
+      data: { 'tls.key': bytes },
+    });
+    expect(await get(configMaps, 'b', 'basic-files')).toMatchObject({
+      data: { text: '${NOT} é\r\n' },
+      binaryData: { raw: bytes, plain: btoa('plain') },
+    });
+    expect((await hub.installation('basic', 'basic-a')).metadata.labels).toMatchObject({
+      'knockon.dev/registration-hash': expect.stringMatching(/^[0-9a-f]{16}$/),
+      'knockon.dev/cluster-hash': expect.stringMatching(/^[0-9a-f]{16}$/),
+    });
+
+    await publish(settings('new'));
+    await expect.poll(values).toEqual(['new', 'new']);
+    await expect.poll(() => get(configMaps, 'a', 'extra')).toBeUndefined();
+    await client.delete(configMaps, { namespace: 'basic-a', name: 'settings' });
+    await client.patch(configMaps, { namespace: 'basic-b', name: 'settings' }, { data: { value: 'edited' } });
+    await expect.poll(values).toEqual(['new', 'new']);
+  });
+
+  test('sends no Secret without the export label, and does not even fetch it', async ({ expect }) => {
+    const { register, ready, writes, get } = await fleetOf('export', 'a');
+    await hub.apply(secret('export-private', { a: 'b' }, {}));
+    await register({ manifests: [], copy: [{ kind: 'Secret', name: 'export-private', toNamespace: '${NS}' }] });
+    await expect.poll(ready).toMatch(/^NotExported: spec.copy\[0\].*knockon.dev\/export/);
+    await register({ manifests: [], configSecret: { name: 'export-private' } });
+    await expect.poll(ready).toMatch(/^NotExported: spec.configSecret/);
+    expect(writes()).toEqual([]);
+    expect(operator.proxy.requests.filter(({ path }) => path.endsWith('/export-private'))).toEqual([]);
+    await expect
+      .poll(() => cluster.events('default', 'export'))
+      .toContainEqual(expect.objectContaining({ type: 'Warning', reason: 'NotExported' }));
+
+    await register({ manifests: [], copy: [{ kind: 'Secret', name: 'export-private', toNamespace: '${NS}' }] });
+    await hub.apply(secret('export-private', { a: 'b' }, EXPORTED));
+    await expect.poll(() => get(secrets, 'a', 'export-private')).toBeDefined();
+  });
+
+  test('keeps what runs while a source is missing, and takes its return as no change', async ({ expect }) => {
+    const { register, publish, counts, ready, writes } = await fleetOf('missing', 'a');
+    await publish(settings('1'));
+    await register();
+    await expect.poll(counts).toEqual({ current: 1 });
+    await client.delete(configMaps, { namespace: operator.namespace, name: 'missing' });
+    await expect.poll(ready).toMatch(/^SourceMissing: spec.manifests\[0\]/);
+    await publish(settings('1'));
+    await expect.poll(counts).toEqual({ current: 1 });
+    expect(writes()).toHaveLength(1);
+  });
+
+  test('by default tries every cluster, whatever the others do', async ({ expect }) => {
+    const { register, publish, counts, ready, values, cut } = await fleetOf('all', 'abc');
+    await hub.editCluster('all-c', { spec: { variables: { ONLY: 'c' } } });
+    cut('b');
+    await expect.poll(() => readyOf(hub.cluster('all-b'))).toMatch(/^Unreachable/);
+    await publish(settings('${ONLY}'));
+    await register();
+    await expect.poll(counts).toEqual({ failed: 1, unreachable: 1, current: 1 });
+    expect(await ready()).toMatch(/^ClustersFailed: .*all-a \(ConfigMap all, key 0.json: no value for .*ONLY/);
+    expect(await values()).toEqual([undefined, undefined, 'c']);
+  });
+
+  test('halts for a cluster that is lost after taking a change, and for no other', async ({ expect }) => {
+    const { register, publish, counts, values, cut, mend } = await fleetOf('lost', 'abc');
+    await publish(settings('1'));
+    await register({ rollout: { maxUnavailable: '34%' } });
+    await expect.poll(counts).toEqual({ current: 3 });
+
+    cut('a');
+    await expect.poll(counts).toEqual({ current: 2, unreachable: 1 });
+    await publish(settings('2'), deployment('web', '${NS}'));
+    await expect.poll(values).toEqual(['1', '2', '1']);
+    cut('b');
+    await expect.poll(counts).toEqual({ waiting: 1, unreachable: 2 });
+    mend('a');
+    await expect.poll(counts).toEqual({ waiting: 2, unreachable: 1 });
+    expect(await values()).toEqual(['1', '2', '1']);
+
+    mend('b');
+    for (const letter of 'bac') await finishRollout(cluster, `lost-${letter}`, 'web');
+    await expect.poll(counts).toEqual({ current: 3 });
+  });
+
+  test('passes over clusters that hang, however many, and catches them up', async ({ expect }) => {
+    const { register, publish, counts, values, proxies } = await fleetOf('hang', 'abc');
+    const twins = Array.from({ length: 20 }, (_, index) => `hang-twin-${index}`);
+    const twinSpec = { kubeconfigSecret: { name: 'hang-a' } };
+    await hub.apply(...twins.map((name) => fleetCluster(name, twinSpec, { fleet: 'twins' })), manifests('twins'));
+    await publish(settings('1'));
+    await register({ rollout: { maxUnavailable: 1 } });
+    await expect.poll(counts).toEqual({ current: 3 });
+
+    // Probes still succeed, so only the lanes keep the twins from holding every worker.
+    let release;
+    const hangs = new Promise((resolve) => (release = resolve));
+    proxies.a.intercept = ({ path }) => (path.endsWith('/stuck') ? hangs : undefined);
+    await hub.apply(manifests('twins', configMap('stuck', {})));
+    await hub.apply(
+      registration('twins', {
+        clusterSelector: { matchLabels: { fleet: 'twins' } },
+        manifests: [{ configMap: 'twins' }],
+      }),
+    );
+    await until(() => proxies.a.requests.filter(({ path }) => path.endsWith('/stuck')).length >= twins.length);
+    expect(await hub.counts('twins')).not.toHaveProperty('unreachable');
+
+    proxies.a.intercept = () => hangs;
+    await publish(settings('2'));
+    await expect.poll(values).toEqual(['1', '2', '2']);
+    await expect.poll(counts).toEqual({ current: 2, unreachable: 1 });
+    for (const name of twins) await hub.deleteCluster(name);
+    release();
+    await expect.poll(values).toEqual(['2', '2', '2']);
+  });
+
+  test('holds changes while it is suspended', async ({ expect }) => {
+    const { register, publish, counts, ready, values } = await fleetOf('held', 'a');
+    await publish(settings('1'));
+    await register();
+    await expect.poll(counts).toEqual({ current: 1 });
+    await register({ suspend: true });
+    await until(async () => (await hub.registration('held')).status.observedGeneration === 2);
+    await publish(settings('2'));
+    await expect.poll(ready).toMatch(/^Suspended/);
+    await expect.poll(() => readyOf(hub.installation('held', 'held-a'))).toMatch(/^Suspended/);
+    expect(await values()).toEqual(['1']);
+    await register();
+    await expect.poll(values).toEqual(['2']);
+  });
+
+  test.for([0, -1, '0%', '101%', '2', 'half'])(
+    'with maxUnavailable %j is refused',
+    async (maxUnavailable, { expect }) => {
+      await expect(hub.apply(registration('refused', { rollout: { maxUnavailable } }))).rejects.toThrow('at least 1');
+    },
+  );
+});
+
+describe.concurrent('a cluster', () => {
+  test('reports its version, and takes a new kubeconfig without re-installing', async ({ expect }) => {
+    const { register, publish, counts, writes, proxies } = await fleetOf('rotate', 'a');
+    await publish(settings('1'));
+    await register();
+    await expect.poll(counts).toEqual({ current: 1 });
+    expect((await hub.cluster('rotate-a')).status.version).toMatch(/^v1\./);
+    const { spec } = await hub.installation('rotate', 'rotate-a');
+    const rotate = (user) => hub.apply(secret('rotate-a', { value: kubeconfigOf(cluster, proxies.a.url, user) }, {}));
+    const ready = () => readyOf(hub.cluster('rotate-a'));
+
+    await rotate({ token: 'expired' });
+    await expect.poll(ready).toMatch(/^Unauthorized/);
+    await rotate({ exec: { command: 'aws' } });
+    await expect.poll(ready).toMatch(/^InvalidKubeconfig: spec.kubeconfigSecret: .*user.exec is refused/);
+    await expect.poll(counts).toEqual({ unreachable: 1 });
+    await rotate({ token: cluster.access.token });
+    await expect.poll(counts).toEqual({ current: 1 });
+    expect(writes()).toHaveLength(1);
+    expect((await hub.installation('rotate', 'rotate-a')).spec).toEqual(spec);
+  });
+
+  test('is cleaned when it leaves the selector or is deleted, unless it is abandoned', async ({ expect }) => {
+    const { register, publish, counts, values, cut } = await fleetOf('leave', 'abc');
+    await publish(settings('1'));
+    await register();
+    await expect.poll(counts).toEqual({ current: 3 });
+    cut('c');
+    await expect.poll(counts).toEqual({ current: 2, unreachable: 1 });
+    await hub.editCluster('leave-a', { metadata: { labels: { fleet: null } } });
+    await hub.deleteCluster('leave-b');
+    await hub.deleteCluster('leave-c');
+    await expect.poll(values).toEqual([undefined, undefined, '1']);
+    await expect.poll(() => hub.cluster('leave-b')).toBeUndefined();
+    await expect.poll(() => readyOf(hub.cluster('leave-c'))).toMatch(/^Removing: .*knockon.dev\/abandon=true/);
+
+    await hub.editCluster('leave-c', { metadata: { annotations: { 'knockon.dev/abandon': 'true' } } });
+    await expect.poll(() => hub.cluster('leave-c')).toBeUndefined();
+    expect(await hub.installations('leave')).toEqual([]);
+    expect(await values()).toEqual([undefined, undefined, '1']);
+  });
+});
+
+describe.concurrent('an installation', () => {
+  test('comes back when it is deleted, and a second one for its pair goes', async ({ expect }) => {
+    const { register, publish, counts, values } = await fleetOf('back', 'a');
+    await publish(settings('1'));
+    await register();
+    await expect.poll(counts).toEqual({ current: 1 });
+    const { apiVersion, kind, metadata, spec } = await hub.installation('back', 'back-a');
+    await hub.apply({ apiVersion, kind, metadata: { name: 'back-duplicate' }, spec });
+    await client.delete(installations, metadata);
+    await until(async () => {
+      const found = await hub.installation('back', 'back-a');
+      return found.metadata.uid !== metadata.uid && found.status.phase === 'Current';
+    });
+    await expect.poll(() => hub.installations('back')).toHaveLength(1);
+    expect(await values()).toEqual(['1']);
+  });
+
+  test('exists once for each pair of long or look-alike names', async ({ expect }) => {
+    const long = `${'n'.repeat(59)}.${'n'.repeat(190)}`;
+    const [owners, names] = [
+      ['x', 'x-y', `${long}1`, `${long}2`],
+      ['y-z', 'z', `${long}1`, `${long}2`],
+    ];
+    await hub.apply(
+      secret('alike', { kubeconfig: kubeconfigOf(cluster) }, {}),
+      ...names.map((name) => fleetCluster(name, { kubeconfigSecret: { name: 'alike' } }, { fleet: 'alike' })),
+      ...owners.map((name) => registration(name, { clusterSelector: { matchLabels: { fleet: 'alike' } } })),
+    );
+    for (const owner of owners) {
+      await expect.poll(() => hub.counts(owner)).toEqual({ current: 4 });
+      expect((await hub.installations(owner)).map(({ spec }) => spec.clusterRef.name).sort()).toEqual(names.toSorted());
+      await hub.deleteRegistration(owner);
+      await expect.poll(() => hub.registration(owner)).toBeUndefined();
+      expect(await hub.installations(owner)).toEqual([]);
+    }
+  });
+});
+
+test('a pause holds changes and removals until it is lifted', async ({ expect }) => {
+  const { register, publish, counts, ready, values } = await fleetOf('pause', 'ab');
+  await publish(settings('1'));
+  await register();
+  await expect.poll(counts).toEqual({ current: 2 });
+  await hub.apply(configMap('knockon-pause', { all: '' }));
+  await publish(settings('2'));
+  await expect.poll(ready).toMatch(/^Paused/);
+  await hub.deleteCluster('pause-b');
+  await expect.poll(() => readyOf(hub.installation('pause', 'pause-b'))).toMatch(/^Paused/);
+  expect(await values()).toEqual(['1', '1']);
+  await client.delete(configMaps, { namespace: operator.namespace, name: 'knockon-pause' });
+  await expect.poll(values).toEqual(['2', undefined]);
+});
+
+test('no error was unexpected, and no credential was logged', ({ expect }) => {
+  expect(operator.log).not.toMatch(/\bERROR\b|"level":"error"/i);
+  expect(operator.log).not.toContain(cluster.access.token);
+});
