@@ -1,3 +1,4 @@
+import { setImmediate as letOthersRun } from 'node:timers/promises';
 import { ManifestError, parseManifests } from '../kube/manifests.ts';
 import type { Manifest } from '../kube/objects.ts';
 import { RenderError } from './substitute-syntax.ts';
@@ -11,10 +12,29 @@ export { RenderError };
  */
 export function render(text: string, variables: ReadonlyMap<string, string>): Manifest[] {
   const substituted = substitute(text, variables);
+  return parse(substituted, 0, substituted !== text);
+}
+
+/** As `render`, but one document at a time, so that the Lease is renewed however long the text is. */
+export async function renderInSteps(text: string, variables: ReadonlyMap<string, string>): Promise<Manifest[]> {
+  const substituted = substitute(text, variables);
+  const hasDirectives = /(?:^|\n)%/.test(substituted);
+  const objects: Manifest[][] = [];
+  let linesBefore = 0;
+  for (const document of hasDirectives ? [substituted] : substituted.split(/(?<=\n)(?=---[ \t\r\n])/)) {
+    objects.push(parse(document, linesBefore, substituted !== text));
+    linesBefore += document.split('\n').length - 1;
+    await letOthersRun();
+  }
+  return objects.flat();
+}
+
+function parse(text: string, linesBefore: number, substituted: boolean): Manifest[] {
   try {
-    return parseManifests(substituted);
+    return parseManifests(text);
   } catch (error) {
     if (!(error instanceof ManifestError)) throw error;
-    throw new RenderError(substituted === text ? error.message : `with its variables replaced, ${error.message}`);
+    const message = error.message.replace(/\d+/, String(linesBefore + error.line));
+    throw new RenderError(substituted ? `with its variables replaced, ${message}` : message);
   }
 }
