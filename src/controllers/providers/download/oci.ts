@@ -1,0 +1,105 @@
+import { createHash } from 'node:crypto';
+import * as z from 'zod';
+import type { HttpReply } from '../../../kube/http.ts';
+import { parseJson } from '../../../kube/json.ts';
+import type { OciOrigin } from '../origin.ts';
+import type { Release } from '../release.ts';
+import { newestFirst } from '../versions.ts';
+import { answerChallenge, type OciCredentials } from './oci-login.ts';
+import { downloadFailure, readPages, type Web } from './web.ts';
+
+const MANIFEST_TYPE = 'application/vnd.oci.image.manifest.v1+json';
+const TITLE = 'org.opencontainers.image.title';
+
+const tagsSchema = z.object({ tags: z.array(z.string()).nullable() });
+const manifestSchema = z.object({
+  layers: z.array(
+    z.object({
+      digest: z.string().regex(/^(sha256|sha512):[0-9a-f]+$/),
+      annotations: z.record(z.string(), z.string()).optional(),
+    }),
+  ),
+});
+
+/** The artifacts of one repository: a file to a layer, known by its title. */
+export class OciArtifacts {
+  readonly #web: Web;
+  readonly #origin: OciOrigin;
+  readonly #credentials: OciCredentials;
+  #authorization: string | undefined;
+
+  constructor(web: Web, origin: OciOrigin, credentials: OciCredentials) {
+    this.#web = web;
+    this.#origin = origin;
+    this.#credentials = credentials;
+  }
+
+  async download(wanted: string | undefined, type: string, name: string): Promise<Release> {
+    const version = wanted ?? (await this.#latest());
+    const { digest, tag } = this.#origin;
+    // A tag cannot hold the `+` of a version.
+    const reply = await this.#get(this.#url(`manifests/${digest ?? tag ?? version.replace('+', '_')}`), MANIFEST_TYPE);
+    const promised = digest ?? reply.headers['docker-content-digest'];
+    if (promised) verify(reply.body, String(promised), 'manifest');
+    const { layers } = this.#read(manifestSchema, reply, 'an artifact with one file to a layer');
+
+    const file = async (...titles: string[]): Promise<string> => {
+      const [layer] = titles.flatMap((title) => layers.filter(({ annotations }) => annotations?.[TITLE] === title));
+      if (!layer) throw downloadFailure(`the artifact has no layer titled ${titles.join(' or ')}`);
+      const { body } = await this.#get(this.#url(`blobs/${layer.digest}`));
+      verify(body, layer.digest, `layer ${layer.annotations?.[TITLE]}`);
+      return body.toString();
+    };
+    const prefix = `${type}-${name}-${version}`;
+    return {
+      version,
+      metadata: await file(`${prefix}-metadata.yaml`, 'metadata.yaml'),
+      components: await file(`${prefix}-components.yaml`, `${type}-components.yaml`, 'components.yaml'),
+    };
+  }
+
+  async #latest(): Promise<string> {
+    const tags = await readPages(
+      this.#url('tags/list?n=100'),
+      (url) => this.#get(url),
+      (reply) => this.#read(tagsSchema, reply, 'a list of tags').tags ?? [],
+    );
+    const [latest] = newestFirst(tags);
+    if (latest) return latest;
+    throw downloadFailure(`${this.#origin.repository} has no tag that is a version; set spec.version`);
+  }
+
+  #url(path: string): URL {
+    return new URL(`/v2/${this.#origin.repository}/${path}`, this.#origin.registry);
+  }
+
+  async #get(url: URL, accept?: string): Promise<HttpReply & { url: URL }> {
+    let reply = await this.#web.request(url, { accept, authorization: this.#authorization });
+    // A host that we were only redirected to gets no answer to its challenge.
+    if (reply.status === 401 && reply.url.origin === url.origin) {
+      const challenge = reply.headers['www-authenticate'] ?? '';
+      this.#authorization = await answerChallenge(this.#web, url, challenge, this.#credentials);
+      if (this.#authorization) reply = await this.#web.request(url, { accept, authorization: this.#authorization });
+    }
+    if (reply.status === 200) return reply;
+    const mend = [401, 403].includes(reply.status)
+      ? '; check OCI_USERNAME and OCI_PASSWORD, or the OCI token, in the Secret that spec.configSecret names'
+      : reply.status === 404
+        ? '; check spec.fetchConfig.oci and spec.version'
+        : '';
+    throw downloadFailure(`${url.origin} answers ${reply.status} for ${url.pathname}${mend}`);
+  }
+
+  #read<T>(schema: z.ZodType<T>, { body }: HttpReply, expected: string): T {
+    const result = schema.safeParse(parseJson(body.toString()));
+    if (result.success) return result.data;
+    throw downloadFailure(`what ${this.#origin.registry} sends for ${this.#origin.repository} is not ${expected}`);
+  }
+}
+
+function verify(bytes: Buffer, digest: string, what: string): void {
+  const algorithm = digest.startsWith('sha512:') ? 'sha512' : 'sha256';
+  if (`${algorithm}:${createHash(algorithm).update(bytes).digest('hex')}` !== digest) {
+    throw downloadFailure(`the ${what} does not match its digest, so it is damaged or was tampered with`);
+  }
+}

@@ -1,0 +1,147 @@
+import { applyPlan } from '../../bundles/apply.ts';
+import { BundleError, listSome } from '../../bundles/errors.ts';
+import type { Inventory } from '../../bundles/inventory.ts';
+import { type Plan, planBundle } from '../../bundles/plan.ts';
+import { RenderError, renderInSteps } from '../../bundles/render.ts';
+import { locate, type Target } from '../../bundles/target.ts';
+import { pauseHolding } from '../../delivery/pause.ts';
+import type { Pass } from '../../engine/loop.ts';
+import { DryRunStop } from '../../engine/write-guard.ts';
+import { ExplainedError, hasStatus } from '../../kube/errors.ts';
+import { keyOf, type Manifest } from '../../kube/objects.ts';
+import type { Runtime } from '../controller.ts';
+import { customise } from './components.ts';
+import { Downloads, dropDownloads } from './download/downloads.ts';
+import { Failure, type Reason } from './failure.ts';
+import { type Inputs, withoutVariableValues } from './inputs.ts';
+import { type Loaded, loadRelease } from './load.ts';
+import { checkRelease, coreOf, preflight } from './preflight.ts';
+import { ownerOf, type Provider } from './provider.ts';
+import type { Report } from './report.ts';
+import type { ProviderFacts } from './schema.ts';
+import { installingStatus } from './status.ts';
+import { deploymentsToStop, stopOldVersion } from './upgrade.ts';
+import { sameVersion } from './versions.ts';
+
+export interface Run {
+  pass: Pass;
+  target: Target;
+  report: Report;
+  provider: Provider;
+  inputs: Inputs;
+}
+
+const EVENT_OF = { install: 'Installed', upgrade: 'Upgraded', 're-install': 'Reinstalled', repair: 'Repaired' };
+type Action = keyof typeof EVENT_OF;
+
+/** Runs the phases for the providers of one kind. */
+export class Installer {
+  readonly #runtime: Runtime;
+  readonly #downloads: Downloads;
+  /** Parsing is slow, so its outcome, good or bad, is kept for as long as its input holds. */
+  readonly #parsed = new Map<string, { input: string; objects: Promise<Manifest[]> }>();
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#downloads = new Downloads(runtime);
+  }
+
+  /** All phases but the report, for which it returns the facts. The first to fail throws a `Failure`. */
+  async install(run: Run): Promise<ProviderFacts> {
+    const { pass, provider, inputs, report } = run;
+    const { providerNamespaces } = this.#runtime.settings;
+    let action: Action = 'install';
+    preflight(provider, pass.view, providerNamespaces);
+    try {
+      const release = await loadRelease(this.#downloads, pass, provider, inputs);
+      const { version, contract, isResolved } = release;
+      checkRelease(provider, release, coreOf(pass.view, providerNamespaces));
+      if (isResolved) report.facts.resolvedVersion = version;
+      const installed = provider.object.status?.installedVersion;
+      if (installed) action = sameVersion(installed, version) ? 're-install' : 'upgrade';
+
+      const inventory = await this.#deliver(run, release, action);
+      await dropDownloads(pass, provider.object, release.kept);
+      const resolvedVersion = isResolved ? version : undefined;
+      return { installedVersion: version, resolvedVersion, contract, fingerprint: inputs.fingerprint, inventory };
+    } catch (error) {
+      throw failureOf(error, action === 'upgrade' ? 'ComponentsUpgradeError' : 'InstallFailed', inputs);
+    }
+  }
+
+  /** Puts back what was edited or deleted. An API server that is only busy is no failure of the provider. */
+  async repair(run: Run): Promise<ProviderFacts> {
+    try {
+      const release = await loadRelease(this.#downloads, run.pass, run.provider, run.inputs);
+      return { inventory: await this.#deliver(run, release, 'repair') };
+    } catch (error) {
+      throw error instanceof BundleError ? failureOf(error, 'InstallFailed', run.inputs) : error;
+    }
+  }
+
+  forget(key: string): void {
+    this.#parsed.delete(key);
+    this.#downloads.forget(key);
+  }
+
+  async #deliver(run: Run, release: Loaded, action: Action): Promise<Inventory> {
+    const { pass, target, report, provider, inputs } = run;
+    const plan = await this.#plan(run, release);
+    const save = (inventory: Inventory | undefined): Promise<void> =>
+      report.write(installingStatus(report.object, { ...report.facts, inventory }, release.version));
+    if (plan.changes.length === 0) return applyPlan(target, plan, save);
+
+    const pause = pauseHolding(pass.view, provider.namespace);
+    if (pause) throw new Failure('Paused', pause, 'event');
+    const count = (result: 'success' | 'failure' | 'dry-run'): void =>
+      this.#runtime.deliveries.count(provider.kind.resource.kind, action, result);
+    try {
+      // A retry finds its failure on record, with the fingerprint cleared, and leaves it there.
+      const { fingerprint, inventory } = report.object.status ?? {};
+      if (fingerprint && action !== 'repair') await save(inventory);
+      const running = action === 'upgrade' ? deploymentsToStop(plan) : [];
+      if (running.length > 0) await stopOldVersion(pass.client, running);
+      const applied = await applyPlan(target, plan, save);
+      count('success');
+      report.normal(
+        EVENT_OF[action],
+        `${release.version}: ${withoutVariableValues(listSome(plan.changes), inputs.variables)}`,
+      );
+      return applied;
+    } catch (error) {
+      if (!(error instanceof Failure)) count(error instanceof DryRunStop ? 'dry-run' : 'failure');
+      throw error;
+    }
+  }
+
+  /** The render phase, and the dry run. */
+  async #plan({ target, provider, inputs }: Run, { components }: Loaded): Promise<Plan> {
+    const text = [components, inputs.additionalManifests].filter(Boolean).join('\n---\n');
+    const input = this.#runtime.sources.key.digest(text, JSON.stringify([...inputs.variables]));
+    let parsed = this.#parsed.get(keyOf(provider));
+    if (parsed?.input !== input) parsed = { input, objects: renderInSteps(text, inputs.variables) };
+    this.#parsed.set(keyOf(provider), parsed);
+
+    const objects = customise(provider, await locate(target, await parsed.objects));
+    const { namespace, object } = provider;
+    return planBundle(target, { owner: ownerOf(provider), objects, namespace, inventory: object.status?.inventory });
+  }
+}
+
+/** A 409 only means that our cache was a step behind, and is left to the loop, like a dry run's stop and a bug. */
+function failureOf(error: unknown, otherwise: Reason, { variables }: Inputs): unknown {
+  if (!(error instanceof ExplainedError) || error instanceof DryRunStop || hasStatus(error, 409)) return error;
+  const message = withoutVariableValues(error.message, variables);
+  if (error instanceof Failure) return new Failure(error.reason, message, error.mend, error.notBefore);
+  if (error instanceof RenderError) {
+    const mend = message.startsWith('no value') ? '; add them to the Secret that spec.configSecret names' : '';
+    return new Failure('ComponentsFetchError', `cannot render the components: ${message}${mend}`);
+  }
+  const problem = error instanceof BundleError ? error.reason : undefined;
+  if (problem === 'UnknownKind' && error.message.includes(' cert-manager.io/')) {
+    const advice = 'this provider needs cert-manager, which the cluster lacks; install it, and knockon goes on';
+    return new Failure('CertManagerMissing', advice, 'retry');
+  }
+  const reason = problem === 'Conflict' ? problem : otherwise;
+  return new Failure(reason, message, problem === 'InvalidBundle' ? 'edit' : 'retry');
+}
