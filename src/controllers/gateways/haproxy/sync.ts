@@ -1,0 +1,174 @@
+import { changeOf, type Changes } from '../changes.ts';
+import { describeHosts, parseHost } from '../hosts.ts';
+import {
+  type Desired,
+  EndpointError,
+  type Holding,
+  hostsFor,
+  type SyncProxy,
+  type WantedCertificate,
+} from '../proxy.ts';
+import { type CaFile, syncCaFile } from './authorities.ts';
+import type { Binding } from './replies.ts';
+import { RuntimeApi } from './runtime-api.ts';
+import type { SendCommand } from './socket.ts';
+import type { Turns } from './turns.ts';
+
+export interface HaproxyOptions {
+  send: SendCommand;
+  target: string;
+  crtList: string;
+  caFile: CaFile | undefined;
+  /** Shared by all targets: a process has one transaction, by whatever address it is reached. */
+  turns: Turns;
+}
+
+/** So that a line of the longest names fits HAProxy's default buffer. */
+const HOSTS_PER_LINE = 50;
+
+export function haproxySync(options: HaproxyOptions): SyncProxy {
+  return async (desired, changes) => {
+    const api = new RuntimeApi(options.send);
+    const running = await api.process();
+    const expiries = await options.turns.take(running, async () => {
+      const { caFile } = options;
+      if (caFile && desired.authorities) await syncCaFile(api, caFile, desired.authorities, changes);
+      return new CertificateSync(api, options, desired, changes).run();
+    });
+    const isIntact = async (): Promise<boolean> => (await api.process()) === running;
+    // A new process refuses to go on with what the old one began, which is no fault of any certificate.
+    if (changes.refused.length > 0 && !(await isIntact()))
+      throw new EndpointError('Unreachable', 'HAProxy was replaced during a push');
+    return { expiries, isIntact };
+  };
+}
+
+/**
+ * A certificate is stored as `/knockon/TARGET/NAMESPACE/SECRET/DIGEST.pem`. The name says whose it is and what it
+ * holds, so two listings tell all, and a store that serves a host is never written to again: a renewal is loaded
+ * beside it, checked and bound, and only then is the old one removed. The leading slash keeps `crt-base` out of it.
+ */
+class CertificateSync {
+  readonly #api: RuntimeApi;
+  readonly #list: string;
+  readonly #prefix: string;
+  readonly #desired: Desired;
+  readonly #changes: Changes;
+  /** The lines that are to stay, as `lineOf` spells them. */
+  readonly #staying = new Set<string>();
+  #added = false;
+
+  constructor(api: RuntimeApi, { target, crtList }: HaproxyOptions, desired: Desired, changes: Changes) {
+    this.#api = api;
+    this.#list = crtList;
+    this.#prefix = `/knockon/${target}/`;
+    this.#desired = desired;
+    this.#changes = changes;
+  }
+
+  async run(): Promise<Holding['expiries']> {
+    let bindings = await this.#api.bindings(this.#list);
+    let stores = await this.#api.stores();
+    const bySecret = new Map<string | undefined, Binding[]>();
+    for (const binding of bindings) {
+      const secret = this.#secretOf(binding.store);
+      bySecret.set(secret, [...(bySecret.get(secret) ?? []), binding]);
+    }
+
+    const expiries: Holding['expiries'] = new Map();
+    for (const wanted of this.#desired.certificates) {
+      const expiry = await this.#provide(wanted, bySecret.get(wanted.secret) ?? []);
+      if (expiry !== undefined) expiries.set(wanted.secret, expiry);
+    }
+    if (this.#added) [bindings, stores] = [await this.#api.bindings(this.#list), await this.#api.stores()];
+    await this.#removeTheRest(bindings, stores);
+    this.#reportShadows(bindings);
+    return expiries;
+  }
+
+  /** Serves the wanted certificate, or failing that the one that is there. Gives the expiry of the one served. */
+  async #provide(wanted: WantedCertificate, bound: readonly Binding[]): Promise<number | undefined> {
+    const { secret, pair } = wanted;
+    const hosts = hostsFor(
+      wanted,
+      bound.flatMap((binding) => binding.hosts),
+      this.#desired,
+    );
+    const store = pair && `${this.#prefix}${secret}/${pair.digest}.pem`;
+    if (store) {
+      const load = (): Promise<void> => {
+        this.#added = true;
+        return this.#api.load(store, pair);
+      };
+      const loaded =
+        bound.some((binding) => binding.store === store) ||
+        (await this.#changes.attempt(changeOf(secret, `load Secret ${secret}`), load));
+      if (loaded && (await this.#bind(secret, store, hosts, bound))) return pair.expiresAt;
+    }
+
+    const last = bound.at(-1)?.store;
+    if (!last || hosts.length === 0) return undefined;
+    if (last === store || !(await this.#bind(secret, last, hosts, bound)))
+      for (const binding of bound) this.#staying.add(lineOf(binding));
+    return this.#api.expiry(last);
+  }
+
+  async #bind(secret: string, store: string, allHosts: readonly string[], bound: readonly Binding[]): Promise<boolean> {
+    const lines: string[] = [];
+    for (let from = 0; from < allHosts.length; from += HOSTS_PER_LINE) {
+      const hosts = allHosts.slice(from, from + HOSTS_PER_LINE);
+      const line = lineOf({ store, hosts });
+      lines.push(line);
+      if (bound.some((binding) => lineOf(binding) === line)) continue;
+      this.#added = true;
+      const change = changeOf(secret, `serve ${describeHosts(hosts)} with Secret ${secret}`);
+      if (!(await this.#changes.attempt(change, () => this.#api.bind(this.#list, store, hosts)))) return false;
+    }
+    for (const line of lines) this.#staying.add(line);
+    return true;
+  }
+
+  async #removeTheRest(bindings: readonly Binding[], stores: readonly string[]): Promise<void> {
+    const inUse = new Set<string>();
+    for (const binding of bindings) {
+      const secret = this.#secretOf(binding.store);
+      const unbind = (secret: string): Promise<boolean> =>
+        this.#changes.attempt(changeOf(secret, `drop an outdated crt-list line of Secret ${secret}`), () =>
+          this.#api.unbind(this.#list, binding),
+        );
+      if (!secret || this.#staying.delete(lineOf(binding)) || !(await unbind(secret))) inUse.add(binding.store);
+    }
+    for (const store of stores.filter((name) => !inUse.has(name))) {
+      const secret = this.#secretOf(store);
+      if (secret)
+        await this.#changes.attempt(changeOf(secret, `remove an unused certificate of Secret ${secret}`), () =>
+          this.#api.remove(store),
+        );
+    }
+  }
+
+  /** HAProxy takes a second line for a host without a word, and serves the first. */
+  #reportShadows(bindings: readonly Binding[]): void {
+    const foreign = new Set<string | undefined>();
+    for (const { store, hosts } of bindings) {
+      const secret = this.#secretOf(store);
+      if (!secret) for (const host of hosts) foreign.add(parseHost(host));
+      const shadowed = hosts.filter((host) => foreign.has(host));
+      if (secret && shadowed.length > 0)
+        this.#changes.refuse(
+          secret,
+          `an earlier line of ${this.#list}, which is not this target's, serves ${describeHosts(shadowed)}; remove that line`,
+        );
+    }
+  }
+
+  /** Gives undefined for a store that is not ours. */
+  #secretOf(store: string): string | undefined {
+    if (!store.startsWith(this.#prefix)) return undefined;
+    return /^([-a-z0-9]+\/[-.a-z0-9]+)\/[0-9a-f]+\.pem$/.exec(store.slice(this.#prefix.length))?.[1];
+  }
+}
+
+function lineOf({ store, hosts }: Pick<Binding, 'store' | 'hosts'>): string {
+  return [store, ...hosts].join(' ');
+}

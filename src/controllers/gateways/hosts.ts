@@ -1,0 +1,32 @@
+import { isDnsLabel } from '../../kube/objects.ts';
+import type { TargetSpec } from './schema.ts';
+
+/** As a pattern, any host. As a claim, Kong's catch-all. */
+export const ANY_HOST = '*';
+
+function normalise(text: string): string {
+  return text.trim().toLowerCase().replace(/\.$/, '');
+}
+
+/** Gives a DNS name or `*.DOMAIN` in its one spelling, which is safe as a word of a command, or else undefined. */
+export function parseHost(text: string): string | undefined {
+  const host = normalise(text);
+  const isName = host.length <= 253 && host.replace(/^\*\./, '').split('.').every(isDnsLabel);
+  return isName && !/^[\d.]+$/.test(host) ? host : undefined;
+}
+
+/** The patterns that say what a namespace may claim. */
+export function patternsFor({ allowedHosts }: Pick<TargetSpec, 'allowedHosts'>, namespace: string): string[] {
+  if (!allowedHosts) return [ANY_HOST];
+  return allowedHosts.filter((entry) => entry.namespace === namespace).flatMap(({ hosts }) => hosts.map(normalise));
+}
+
+/** `*.example.com` allows every name below `example.com`, wildcards included. */
+export function allows(patterns: readonly string[], host: string): boolean {
+  return patterns.some((pattern) => (pattern.startsWith('*') ? host.endsWith(pattern.slice(1)) : host === pattern));
+}
+
+/** `a.test, b.test and 12 more` */
+export function describeHosts(hosts: readonly string[]): string {
+  return hosts.slice(0, 5).join(', ') + (hosts.length > 5 ? ` and ${hosts.length - 5} more` : '');
+}

@@ -1,0 +1,17 @@
+import type { Subject } from '../../engine/events.ts';
+
+/** Something that keeps a certificate from a proxy. It is told to `subject`, and listed in the target's status. */
+export interface Problem {
+  subject: Subject;
+  reason:
+    | 'SecretMissing'
+    | 'InvalidCertificate'
+    | 'InvalidCertificateRef'
+    | 'RefNotPermitted'
+    | 'InvalidHost'
+    | 'HostNotAllowed'
+    | 'HostConflict'
+    | 'InvalidCA'
+    | 'RefusedByProxy';
+  message: string;
+}

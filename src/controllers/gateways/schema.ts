@@ -1,0 +1,153 @@
+import * as z from 'zod';
+import { type CustomObject, defineKind, intOrString, withRules } from '../../engine/custom-kind.ts';
+
+const namespace = z
+  .string()
+  .max(63)
+  .regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/, 'must be the name of a namespace');
+const objectName = z
+  .string()
+  .max(253)
+  .regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'must be the name of an object');
+
+/** It becomes a word of an HAProxy command. */
+const haproxyPath = z
+  .string()
+  .max(1024)
+  .regex(/^[-A-Za-z0-9_./@+]+$/, 'may hold only letters, digits and -_./@+');
+
+const address = z
+  .string()
+  .max(300)
+  .regex(/^(https?:\/\/)?([-A-Za-z0-9_.]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}\/?$/, 'must be HOST:PORT')
+  .refine((text) => /:\d*[1-9]\d*\/?$/.test(text) && URL.canParse(`tcp://${text.replace(/^https?:\/\//, '')}`), {
+    error: 'must be HOST:PORT, with a port from 1 to 65535',
+  });
+
+const hostPattern = z
+  .string()
+  .max(253)
+  .regex(/^(\*|(\*\.)?[-A-Za-z0-9]+(\.[-A-Za-z0-9]+)*\.?)$/, 'must be a host name, *.DOMAIN or *');
+
+function secretKey(defaultKey: string): z.ZodType<SecretKey> {
+  return z.object({
+    namespace: namespace.describe("The Secret's namespace."),
+    name: objectName.describe("The Secret's name."),
+    key: z.string().min(1).max(253).default(defaultKey).describe('The key that holds the value.'),
+  });
+}
+
+export interface SecretKey {
+  namespace: string;
+  name: string;
+  key: string;
+}
+
+const service = z
+  .object({
+    namespace: namespace.describe("The Service's namespace."),
+    name: objectName.describe("The Service's name."),
+    port: intOrString('The name or number of one of its ports.'),
+  })
+  .describe('Push to every endpoint of this Service. Any pod behind it receives every key.');
+
+const spec = withRules(
+  z.object({
+    type: z.enum(['haproxy', 'kong']).describe('The kind of proxy.'),
+    ingressClassName: objectName.optional().describe('Serve the Ingresses of this class.'),
+    gatewayClassName: objectName.optional().describe('Serve the Gateways of this class.'),
+    addresses: z
+      .array(address)
+      .min(1)
+      .max(100)
+      .optional()
+      .describe("Push to each HOST:PORT: HAProxy's admin socket, or Kong's Admin API (which may have a scheme)."),
+    service: service.optional(),
+    haproxy: z
+      .object({
+        crtList: haproxyPath.describe("The crt-list to add to, as HAProxy's configuration names it."),
+        caFile: haproxyPath.optional().describe('A ca-file whose whole content is replaced by the labelled CAs.'),
+      })
+      .optional()
+      .describe('Required for type haproxy.'),
+    kong: z
+      .object({
+        tokenSecret: secretKey('token').optional().describe('Sent as Kong-Admin-Token.'),
+        caSecret: secretKey('ca.crt').optional().describe('The CA of the Admin API. With it, HTTPS is the default.'),
+      })
+      .optional()
+      .describe("How to reach Kong's Admin API."),
+    caNamespaces: z
+      .array(namespace)
+      .max(1000)
+      .optional()
+      .describe('The only namespaces whose labelled CA Secrets are loaded.'),
+    allowedHosts: z
+      .array(
+        z.object({
+          namespace: namespace.describe('The namespace of the Ingress or Gateway.'),
+          hosts: z.array(hostPattern).max(1000).describe('What it may claim: host names, *.DOMAIN (any depth) or *.'),
+        }),
+      )
+      .max(5000)
+      .optional()
+      .describe('If set, a namespace may claim only the hosts that are listed for it.'),
+  }),
+  { rule: 'has(self.addresses) != has(self.service)', message: 'set either addresses or service' },
+  {
+    rule: "(self.type == 'haproxy') == has(self.haproxy)",
+    message: 'haproxy is required for type haproxy, and only for it',
+  },
+  { rule: "self.type == 'kong' || !has(self.kong)", message: 'kong is only for type kong' },
+  {
+    rule: "self.type == 'kong' || !has(self.addresses) || self.addresses.all(a, !a.contains('/'))",
+    message: "HAProxy's addresses are HOST:PORT, with no scheme",
+  },
+  {
+    rule: '!has(self.haproxy) || has(self.haproxy.caFile) || !has(self.caNamespaces) || size(self.caNamespaces) == 0',
+    message: 'caNamespaces needs haproxy.caFile',
+  },
+);
+
+const endpointStatus = z.object({
+  address: z.string().describe('Where it is.'),
+  state: z
+    .enum(['Synced', 'Syncing', 'Paused', 'Incomplete', 'Unreachable', 'Failed', 'Unsupported'])
+    .describe('How it stands.'),
+  certificates: z.int().optional().describe('How many of our certificates it holds.'),
+  message: z.string().optional().describe('Why it is not synced.'),
+});
+
+const problemStatus = z.object({
+  object: z.string().describe('The Ingress, Gateway or Secret that has the problem.'),
+  reason: z.string().describe('What is wrong, in one word.'),
+  message: z.string().describe('What is wrong, and the mend.'),
+});
+
+const status = {
+  certificates: z.int().optional().describe('How many certificates are served.'),
+  authorities: z.int().optional().describe('How many CAs are trusted.'),
+  endpoints: z.array(endpointStatus).optional().describe('Each place that is pushed to.'),
+  problemCount: z.int().optional().describe('How many problems there are.'),
+  problems: z.array(problemStatus).optional().describe('The first 100 problems.'),
+};
+
+export const certificateTargets = defineKind({
+  kind: 'CertificateTarget',
+  plural: 'certificatetargets',
+  scope: 'Cluster',
+  description: 'A running proxy whose certificates are kept equal to the TLS Secrets of Ingresses and Gateways.',
+  spec,
+  status,
+  columns: [
+    { name: 'Type', type: 'string', jsonPath: '.spec.type' },
+    { name: 'Certificates', type: 'integer', jsonPath: '.status.certificates' },
+    { name: 'Problems', type: 'integer', jsonPath: '.status.problemCount' },
+  ],
+});
+
+export type TargetSpec = z.output<typeof spec>;
+export type TargetStatus = z.output<z.ZodObject<typeof status>>;
+export type EndpointStatus = z.output<typeof endpointStatus>;
+export type ProblemStatus = z.output<typeof problemStatus>;
+export type CertificateTarget = CustomObject<TargetStatus>;

@@ -1,0 +1,126 @@
+import type { DependentState } from '../../delivery/metrics.ts';
+import { finding, readiness, type StatusUpdate } from '../../engine/conditions.ts';
+import { shorten, type Subject } from '../../engine/events.ts';
+import { keyOf } from '../../kube/objects.ts';
+import type { Report } from './keeper.ts';
+import type { Plan } from './plan.ts';
+import type { Problem } from './problems.ts';
+import type { ProblemStatus, TargetStatus } from './schema.ts';
+
+export const MOST_PROBLEMS_LISTED = 100;
+
+export interface Verdict {
+  readiness: 'ready' | 'reconciling' | 'stalled';
+  state: DependentState;
+  reason: string;
+  message: string;
+}
+
+export interface Summary {
+  verdict: Verdict;
+  problems: Problem[];
+  /** When the first of the certificates and CAs expires. */
+  soonestExpiry: number | undefined;
+  status: StatusUpdate<TargetStatus>;
+}
+
+/** The worst comes first. */
+const ENDPOINT_VERDICTS: [Report['state'], Omit<Verdict, 'message'>][] = [
+  ['Unsupported', { readiness: 'stalled', state: 'Blocked', reason: 'DbLessKong' }],
+  ['Failed', { readiness: 'stalled', state: 'Blocked', reason: 'EndpointFailed' }],
+  ['Unreachable', { readiness: 'reconciling', state: 'Stale', reason: 'EndpointUnreachable' }],
+  ['Paused', { readiness: 'reconciling', state: 'Waiting', reason: 'Paused' }],
+  ['Syncing', { readiness: 'reconciling', state: 'Delivering', reason: 'Pushing' }],
+  ['Incomplete', { readiness: 'stalled', state: 'Stale', reason: 'RefusedByProxy' }],
+];
+
+export function blocked(reason: string, message: string): Verdict {
+  return { readiness: 'stalled', state: 'Blocked', reason, message };
+}
+
+export function waiting(reason: string, message: string): Verdict {
+  return { readiness: 'reconciling', state: 'Waiting', reason, message };
+}
+
+export function entryOf({ subject: { resource, metadata }, reason, message }: Problem): ProblemStatus {
+  return { object: `${resource.kind} ${keyOf(metadata)}`, reason, message: shorten(message, 1000) };
+}
+
+/** `obstacle` is what keeps the whole target from its work, if anything does. */
+export function summarise(
+  target: Subject,
+  plan: Plan,
+  reports: ReadonlyMap<string, Report>,
+  obstacle?: Verdict,
+): Summary {
+  const { certificates, authorities } = plan.desired;
+  const problems = [...plan.problems, ...refusalsIn(reports, plan, target)];
+  const entries = problems.slice(0, MOST_PROBLEMS_LISTED).map(entryOf);
+  const expiries = certificates
+    .map(({ secret, pair }) =>
+      Math.min(
+        pair?.expiresAt ?? Infinity,
+        ...[...reports.values()].map(({ expiries }) => expiries?.get(secret) ?? Infinity),
+      ),
+    )
+    .filter(Number.isFinite);
+  const soonestExpiry = [...expiries, ...(authorities ?? []).map(({ authority }) => authority.expiresAt)].reduce(
+    (a, b) => Math.min(a, b),
+    Infinity,
+  );
+
+  const [first] = entries;
+  const trouble = first && `${count(problems.length, 'problem')}; the first is with ${first.object}: ${first.message}`;
+  const synced = `${count(expiries.length, 'certificate')} on ${count(reports.size, 'endpoint')}`;
+  const verdict = obstacle ?? endpointVerdict(reports) ?? readyVerdict(synced, trouble);
+  const status: Summary['status'] = {
+    certificates: expiries.length,
+    authorities: authorities?.length,
+    endpoints: [...reports].map(([address, { state, message, expiries }]) => ({
+      address,
+      state,
+      certificates: ['Synced', 'Incomplete'].includes(state) ? expiries?.size : undefined,
+      message,
+    })),
+    problemCount: problems.length,
+    problems: entries,
+    conditions: [
+      ...readiness(verdict.readiness, verdict.reason, verdict.message),
+      finding('ResolvedRefs', !first, first?.reason ?? 'ResolvedRefs', trouble ?? 'every reference is resolved'),
+    ],
+  };
+  return { verdict, problems, status, soonestExpiry: Number.isFinite(soonestExpiry) ? soonestExpiry : undefined };
+}
+
+/** A tenant's mistake leaves the target ready, since it must not fail the health checks of those who share it. */
+function readyVerdict(synced: string, trouble: string | undefined): Verdict {
+  return trouble
+    ? { readiness: 'ready', state: 'Stale', reason: 'SyncedWithProblems', message: `${synced}, and ${trouble}` }
+    : { readiness: 'ready', state: 'Current', reason: 'Synced', message: synced };
+}
+
+function endpointVerdict(reports: ReadonlyMap<string, Report>): Verdict | undefined {
+  for (const [state, verdict] of ENDPOINT_VERDICTS) {
+    const found = [...reports].find(([, report]) => report.state === state);
+    if (found) return { ...verdict, message: `endpoint ${found[0]}: ${found[1].message}` };
+  }
+  return undefined;
+}
+
+/** One problem for each refusal and referrer, however many endpoints refused. */
+function refusalsIn(reports: ReadonlyMap<string, Report>, { interested }: Plan, target: Subject): Problem[] {
+  const refusals = new Map(
+    [...reports.values()].flatMap(({ refused }) => refused.map((each) => [`${each.secret} ${each.message}`, each])),
+  );
+  return [...refusals.values()].flatMap(({ secret = '', message }) =>
+    [...(interested.get(secret) ?? [target])].map((subject): Problem => ({
+      subject,
+      reason: 'RefusedByProxy',
+      message,
+    })),
+  );
+}
+
+function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
