@@ -380,6 +380,16 @@ describe('knockon', () => {
     expect((await login.get(configMaps)).data).toEqual({ theirs: 'x' });
   });
 
+  test('only says what it would restart in a dry run', async ({ expect }) => {
+    const login = await running(proxy({}));
+    await operator.restart(['--dry-run']);
+    const writes = operator.writes.length;
+    await login.edit({ config: 'a = 1' });
+    await until(() => operator.log.includes(`would restart OAuth2Proxy ${login.namespace}/login for configmap/login`));
+    expect(operator.writes.slice(writes)).toEqual([]);
+    await operator.restart();
+  });
+
   test('makes one rollout of changes that come within the quiet period', async ({ expect }) => {
     const login = await running(secret('env', { A: 'a' }), proxy({ envFromExistingSecret }));
     await operator.restart(['--quiet-period=1h']);
