@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { parse } from 'yaml';
 import { FINALIZER, providerKinds } from '../../../src/controllers/providers/schema.ts';
 import { configMaps, defineResource, deployments, secrets } from '../../../src/kube/resources.ts';
 import { startGithub } from '../../stand-ins/github.ts';
@@ -30,6 +31,7 @@ const crds = defineResource(
 const registryProgram = await findProgram('docker-registry');
 const namespace = 'capi-system';
 const example = readFileSync(join(root, 'examples/providers/cluster-api.yaml'), 'utf8');
+const docs = readFileSync(join(root, 'docs/providers.md'), 'utf8');
 let cluster, client, operator, github;
 
 const apply = (...objects: object[]) => cluster.apply(objects, namespace);
@@ -75,15 +77,15 @@ beforeAll(async () => {
   client = cluster.client;
   cluster.onStop(() => github.stop());
   operator = await startOperator(cluster, {
-    controllers: ['providers'],
+    controllers: ['providers', 'workloads'],
     providerNamespaces: [namespace, 'second'],
-    args: [`--github-url=${github.url}`, '--resync-period=4s'],
+    args: [`--github-url=${github.url}`, '--resync-period=4s', '--quiet-period=100ms'],
   });
 });
 afterAll(() => cluster?.stop());
 
 it('installs the example, which is the one in the docs, from the built-in URLs', async () => {
-  expect(readFileSync(join(root, 'docs/providers.md'), 'utf8')).toContain(example);
+  expect(docs).toContain(example);
   github.publish('kubernetes-sigs/cluster-api', 'v1.11.0', {
     'metadata.yaml': metadata(),
     'core-components.yaml': components('cluster-api', 'v1.11.0'),
@@ -284,6 +286,29 @@ describe.concurrent('a provider', () => {
     const stalled = await addon.reaches(reason);
     expect(conditionOf(stalled, 'Stalled').message).toContain(field);
     expect(stalled.status.observedGeneration).toBe(1);
+  });
+
+  it('can leave its pods to the workloads controller, for a value that only reaches a Secret', async () => {
+    const addon = subject('rotated');
+    const [, optIn] = /```yaml\n(patches:[^`]+)```/.exec(docs);
+    const env = [{ name: 'A', valueFrom: { secretKeyRef: { name: 'rotated-credentials', key: 'password' } } }];
+    const deployment = () => client.get(deployments, addon.key);
+    await apply(releaseConfigMap('rotated', 'v1.0.0'), secret('rotated', { PASSWORD: 'hunter2-old' }));
+    await addon.declare({
+      ...parse(optIn),
+      configSecret: { name: 'rotated' },
+      deployment: { containers: [{ name: 'manager', env }] },
+    });
+    await until(async () => (await deployment()).metadata.annotations['knockon.dev/record']);
+    await rollOut(cluster, namespace, 'rotated');
+    await apply(secret('rotated', { PASSWORD: 'hunter2-new' }));
+    const restarted = await until(async () => (await deployment()).spec.template.metadata.annotations);
+
+    await client.patch(deployments, addon.key, { spec: { replicas: 5 } });
+    await until(async () => (await deployment()).spec.replicas === 1);
+    expect((await deployment()).spec.template.metadata.annotations).toEqual(restarted);
+    await addon.delete();
+    await addon.isGone();
   });
 
   it('waits while deliveries are paused', async () => {
