@@ -9,7 +9,7 @@ import {
   configMap,
   deployment,
   EXPORTED,
-  finishRollout,
+  finishRollouts,
   fleetCluster,
   hubOn,
   kubeconfigOf,
@@ -161,8 +161,8 @@ describe.concurrent('a registration', () => {
     expect(await values()).toEqual(['1', '2', '1']);
 
     mend('b');
-    for (const letter of 'bac') await finishRollout(cluster, `lost-${letter}`, 'web');
-    await expect.poll(counts).toEqual({ current: 3 });
+    const finishAll = () => Promise.all([...'abc'].map((letter) => finishRollouts(cluster, `lost-${letter}`)));
+    await expect.poll(() => finishAll().then(counts)).toEqual({ current: 3 });
   });
 
   test('passes over clusters that hang, however many, and catches them up', async ({ expect }) => {

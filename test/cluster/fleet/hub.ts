@@ -3,7 +3,6 @@ import { fleetClusters, fleetRegistrations } from '../../../src/controllers/flee
 import { findCondition } from '../../../src/engine/conditions.ts';
 import { deployments } from '../../../src/kube/resources.ts';
 import type { TestCluster } from '../../support/cluster.ts';
-import { until } from '../../support/wait.ts';
 
 export const EXPORTED = { 'knockon.dev/export': 'true' };
 
@@ -55,19 +54,21 @@ const ours = (kind) => (name, spec, labels?) => ({
 export const fleetCluster = ours('FleetCluster');
 export const registration = ours('FleetRegistration');
 
-/** Stands in for the Deployment controller and the kubelets. */
-export async function finishRollout({ client }: TestCluster, namespace, name, outcome = 'healthy') {
-  const { metadata } = await until(() => client.get(deployments, { namespace, name }));
-  const available = outcome === 'healthy' ? 1 : 0;
-  const status = {
-    observedGeneration: metadata.generation,
-    replicas: 1,
-    updatedReplicas: 1,
-    readyReplicas: available,
-    availableReplicas: available,
-    conditions: available ? [] : [{ type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' }],
-  };
-  await client.patch(deployments, metadata, { status }, { subresource: 'status' });
+/** Stands in for the Deployment controller and the kubelets: a rollout ends at once, and fails if its image is `bad`. */
+export async function finishRollouts({ client }: TestCluster, namespace: string): Promise<void> {
+  for (const { metadata, spec, status: before } of await client.list(deployments, { namespace })) {
+    if (before.observedGeneration === metadata.generation) continue;
+    const available = spec.template.spec.containers[0].image === 'bad' ? 0 : 1;
+    const status = {
+      observedGeneration: metadata.generation,
+      replicas: 1,
+      updatedReplicas: 1,
+      readyReplicas: available,
+      availableReplicas: available,
+      conditions: available ? [] : [{ type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' }],
+    };
+    await client.patch(deployments, metadata, { status }, { subresource: 'status' });
+  }
 }
 
 /** Reads and writes on the cluster where the fleet controller runs, in `namespace`. */
