@@ -1,0 +1,130 @@
+import { FINGERPRINT } from '../../delivery/record.ts';
+import { statefulSetRollout } from '../../delivery/rollout.ts';
+import { type Finding, finding, readiness } from '../../engine/conditions.ts';
+import { predates } from './change-mark.ts';
+import type { Device } from './group-schema.ts';
+import type { Observed, Replica } from './observe.ts';
+import type { Obstacle } from './obstacle.ts';
+import type { ProxyPod } from './watches.ts';
+
+/** Tailscale 1.80. */
+export const RELOADS_FROM = 110;
+
+export interface Situation {
+  observed: Observed;
+  /** How many replicas the spec wants: none, once the group is being deleted. */
+  wanted: number;
+  /** The devices that the status has now. */
+  knownDevices: readonly Device[];
+  obstacle: Obstacle | undefined;
+  /** Whether a pod is still to be nudged. */
+  refreshing: boolean;
+  namespace: string;
+  kubeletRefreshPeriod: number;
+  now: number;
+}
+
+export interface Verdict {
+  state: 'ready' | 'reconciling' | 'stalled';
+  reason: string;
+  message: string;
+}
+
+export interface Assessment {
+  verdict: Verdict;
+  conditions: Finding[];
+  devices: Device[];
+  /** When a version that is unknown now will have stayed so for too long. */
+  dueAt: number;
+}
+
+export function assess(situation: Situation): Assessment {
+  const { observed, wanted, now } = situation;
+  const kept = observed.replicas.filter(({ ordinal }) => ordinal < wanted);
+  const stale = kept.filter((replica) => staleFrom(replica, situation) <= now);
+  const dueAt = Math.min(...kept.map((replica) => staleFrom(replica, situation)).filter((time) => time > now));
+  const running = kept.filter(({ pod, state }) => pod?.ready && state.deviceId && state.hostname).length;
+  const count = `${running} of ${wanted} replicas are running`;
+  const verdict = situation.obstacle ?? staleVerdict(stale, situation) ?? progress(situation, running, count, dueAt);
+  const { state, reason, message } = verdict;
+  const availability =
+    wanted === 0 ? 'ScaledToZero' : running === wanted ? 'ProxyGroupAvailable' : 'ProxyGroupCreating';
+  return {
+    verdict: { state, reason, message },
+    conditions: [
+      ...readiness(state, reason, message),
+      finding('ProxyGroupReady', state === 'ready', reason, message),
+      finding('ProxyGroupAvailable', running > 0, availability, count),
+    ],
+    devices: observed.replicas.flatMap((replica) => deviceOf(replica, stale.includes(replica), situation) ?? []),
+    dueAt,
+  };
+}
+
+function versionOf({ pod, state }: Replica): number | undefined {
+  return pod && state.podUid === pod.metadata.uid.toLowerCase() ? state.capabilityVersion : undefined;
+}
+
+/** When a replica counts as running an earlier config: never, if it has the present one or is about to. */
+function staleFrom(replica: Replica, { observed, kubeletRefreshPeriod }: Situation): number {
+  const { pod, config } = replica;
+  if (pod?.startedAt === undefined || !predates(pod, config.reconfigured)) return Infinity;
+  const startedWithIt = pod.startedAt > config.reconfigured.at + kubeletRefreshPeriod;
+  if (startedWithIt || isBeingReplaced(pod, observed)) return Infinity;
+  const version = versionOf(replica);
+  // A pod gives its version within moments of starting.
+  if (version === undefined) return pod.startedAt + kubeletRefreshPeriod;
+  return version < RELOADS_FROM ? -Infinity : Infinity;
+}
+
+/** The fingerprint tells at once; the revision, once the StatefulSet's controller has seen the template. */
+function isBeingReplaced({ metadata, fingerprint }: ProxyPod, { statefulSet }: Observed): boolean {
+  return (
+    metadata.deletionTimestamp !== undefined ||
+    fingerprint !== statefulSet?.spec?.template.metadata?.annotations?.[FINGERPRINT] ||
+    metadata.labels?.['controller-revision-hash'] !== statefulSet?.status?.updateRevision
+  );
+}
+
+function staleVerdict(stale: readonly Replica[], { namespace }: Situation): Verdict | undefined {
+  if (stale.length === 0) return undefined;
+  const versions = stale.map((replica) => `${replica.name} (capability version ${versionOf(replica) ?? 'unknown'})`);
+  const command = `kubectl -n ${namespace} delete pod ${stale.map(({ name }) => name).join(' ')}`;
+  return {
+    state: 'stalled',
+    reason: 'StaleConfig',
+    message:
+      `${versions.join(', ')} may still run the earlier config: reloading takes version ${RELOADS_FROM} (Tailscale 1.80). ` +
+      `Set spec.onConfigChange to restart for the changes to come, and run "${command}" for this one; or use a newer image`,
+  };
+}
+
+function progress(situation: Situation, running: number, count: string, dueAt: number): Verdict {
+  const { observed, wanted, refreshing } = situation;
+  const { statefulSet, replicas } = observed;
+  const working = (reason: string, message: string): Verdict => ({ state: 'reconciling', reason, message });
+  const leaving = replicas.filter(({ ordinal }) => ordinal >= wanted);
+  if (leaving.length > 0)
+    return working('RemovingReplicas', `waiting for ${leaving.map(({ name }) => name).join(', ')} to stop`);
+  if (!statefulSet || running < wanted) return working('ProxyGroupCreating', count);
+  const { phase, observedGeneration } = statefulSetRollout(statefulSet);
+  if (phase !== 'done' || observedGeneration < (statefulSet.metadata.generation ?? 0))
+    return working('RollingOut', 'waiting for the StatefulSet to bring every replica up to date');
+  if (refreshing) return working('Refreshing', 'the replicas are being refreshed in place');
+  if (dueAt < Infinity) return working('Refreshing', 'waiting for a replica to give its version');
+  return { state: 'ready', reason: 'ProxyGroupReady', message: count };
+}
+
+/** A device whose Secret went before its replica stays listed until it is deleted: nothing else has its id. */
+function deviceOf(replica: Replica, stale: boolean, { wanted, knownDevices }: Situation): Device | undefined {
+  const { ordinal, state } = replica;
+  if (!state.deviceId) return ordinal < wanted ? undefined : knownDevices.find((device) => device.replica === ordinal);
+  return {
+    replica: ordinal,
+    id: state.deviceId,
+    hostname: state.hostname,
+    tailnetIPs: state.addresses,
+    capabilityVersion: versionOf(replica),
+    stale: stale || undefined,
+  };
+}

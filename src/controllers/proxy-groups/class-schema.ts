@@ -1,0 +1,91 @@
+import type * as core from 'kubernetes-types/core/v1.js';
+import * as z from 'zod';
+import { defineKind, embedded } from '../../engine/custom-kind.ts';
+
+/** containerboot exits if it finds one of these beside a config file. */
+const FATAL_ENV =
+  /^TS_(AUTH_?KEY|HOSTNAME|ROUTES|EXTRA_ARGS|ACCEPT_DNS|CLIENT_ID|CLIENT_SECRET|ID_TOKEN|AUDIENCE|HEALTHCHECK_ADDR_PORT)$/;
+
+/** These tie a pod to its Secrets, its ConfigMap and its readiness probe. */
+const RESERVED_ENV =
+  /^(POD_(NAME|UID|IPS?)|TS_(KUBE_SECRET|EXPERIMENTAL_VERSIONED_CONFIG_DIR|SERVE_CONFIG|EGRESS_(PROXIES|SERVICES)_CONFIG_PATH|ENABLE_HEALTH_CHECK|LOCAL_ADDR_PORT|USERSPACE))$/;
+
+const variableSchema = z.object({
+  name: z
+    .string()
+    .trim()
+    .min(1)
+    .refine((name) => !FATAL_ENV.test(name), 'the image refuses to start with this variable; remove it')
+    .refine((name) => !RESERVED_ENV.test(name), 'knockon sets this variable; remove it')
+    .describe('Its name.'),
+  value: z.string().optional().describe('Its value.'),
+});
+
+const containerSchema = z.object({
+  image: z.string().trim().min(1).optional().describe('A tailscale/tailscale image, 1.78 or newer.'),
+  imagePullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).optional().describe('As in a container.'),
+  resources: embedded<core.ResourceRequirements>("Replaces knockon's.").optional(),
+  securityContext: embedded<core.SecurityContext>("Replaces knockon's.").optional(),
+  env: z.array(variableSchema).max(256).optional().describe('Further variables.'),
+});
+
+function extraMetadata(description: string): z.ZodOptional<z.ZodType<Record<string, string>>> {
+  return z
+    .record(z.string(), z.string())
+    .refine(
+      (entries) => Object.keys(entries).every((key) => !key.startsWith('knockon.dev/')),
+      "keys under knockon.dev/ are knockon's own; remove them",
+    )
+    .describe(description)
+    .optional();
+}
+
+const podSchema = z.object({
+  labels: extraMetadata('Further labels of the pods.'),
+  annotations: extraMetadata('Further annotations of the pods.'),
+  nodeName: z.string().optional().describe('As in a pod.'),
+  nodeSelector: z.record(z.string(), z.string()).optional().describe('As in a pod.'),
+  affinity: embedded<core.Affinity>('As in a pod.').optional(),
+  tolerations: z.array(embedded<core.Toleration>('A toleration.')).optional().describe('As in a pod.'),
+  topologySpreadConstraints: z
+    .array(embedded<core.TopologySpreadConstraint>('A constraint.'))
+    .optional()
+    .describe('As in a pod.'),
+  priorityClassName: z.string().optional().describe('As in a pod.'),
+  securityContext: embedded<core.PodSecurityContext>('As in a pod.').optional(),
+  imagePullSecrets: z
+    .array(z.object({ name: z.string().describe('A Secret in the proxy namespace.') }))
+    .optional()
+    .describe('As in a pod.'),
+  tailscaleContainer: containerSchema.optional().describe('The proxy.'),
+  tailscaleInitContainer: containerSchema
+    .optional()
+    .describe("Turns on IP forwarding in an egress pod. Its image defaults to the proxy's."),
+});
+
+const specSchema = z.object({
+  tailscale: z
+    .object({ acceptRoutes: z.boolean().optional().describe('Use the routes that other devices advertise.') })
+    .optional()
+    .describe("Goes into each replica's config, and so needs no restart."),
+  statefulSet: z
+    .object({
+      labels: extraMetadata('Further labels of the StatefulSet.'),
+      annotations: extraMetadata('Further annotations of the StatefulSet.'),
+      pod: podSchema.optional().describe('A change here rolls the pods.'),
+    })
+    .optional()
+    .describe("Shapes each group's StatefulSet."),
+});
+
+export const proxyClasses = defineKind({
+  kind: 'ProxyClass',
+  plural: 'proxyclasses',
+  scope: 'Cluster',
+  description: 'Settings that ProxyGroups share.',
+  spec: specSchema,
+  status: {},
+});
+
+export type ClassSpec = z.output<typeof specSchema>;
+export type ContainerSettings = z.output<typeof containerSchema>;

@@ -1,0 +1,85 @@
+import * as z from 'zod';
+import { type Clock, SECOND } from '../../../kube/clock.ts';
+import { HttpError, type HttpReply, type HttpRequest, retryAfter, sendHttp } from '../../../kube/http.ts';
+import { parseJson } from '../../../kube/json.ts';
+import { Obstacle } from '../obstacle.ts';
+
+/** Ids go into URLs, and a key into a config file, where `file:` would name a path. */
+export const idSchema = z.string().regex(/^[\w-]{1,128}$/);
+export const mintedKeySchema = z.object({ id: idSchema, key: z.string().regex(/^[\w-]{1,1024}$/) });
+
+export type MintedKey = z.infer<typeof mintedKeySchema>;
+
+/** What a group needs of a control server. Each call throws an `Obstacle`, and what is gone already counts as done. */
+export interface ControlApi {
+  /** Makes a key that admits one device. */
+  mintKey(tags: readonly string[], lifetime: number): Promise<MintedKey>;
+  revokeKey(id: string): Promise<void>;
+  deleteDevice(id: string): Promise<void>;
+}
+
+export interface Call extends Pick<HttpRequest, 'method' | 'headers' | 'body'> {
+  path: string;
+  /** Words that follow "refused to". */
+  purpose: string;
+  /** What to check if it is refused. */
+  mend: string;
+}
+
+export const JSON_BODY = { 'content-type': 'application/json' };
+
+/** One control server's HTTP. It judges by status alone: a body may quote a credential, so none is ever shown. */
+export class Endpoint {
+  readonly #url: string;
+  readonly #clock: Clock;
+
+  constructor(url: string, clock: Clock) {
+    this.#url = url;
+    this.#clock = clock;
+  }
+
+  async send({ path, method, headers, body }: Call): Promise<HttpReply> {
+    try {
+      return await sendHttp(this.#clock, { url: this.#url + path, method, headers, body, deadline: 15 * SECOND });
+    } catch (error) {
+      if (!(error instanceof HttpError)) throw error;
+      throw new Obstacle('ControlServerUnavailable', `${error.message}; running proxies stay as they are`);
+    }
+  }
+
+  read<T>(call: Call, reply: HttpReply, schema: z.ZodType<T>): T {
+    this.#check(call, reply);
+    const { data } = schema.safeParse(parseJson(reply.body.toString()));
+    if (data) return data;
+    throw new Obstacle(
+      'ControlServerRefused',
+      `${this.#url} gave a strange reply when asked to ${call.purpose}; check spec.controlServer's type and url`,
+    );
+  }
+
+  confirmGone(call: Call, reply: HttpReply): void {
+    if (reply.status !== 404) this.#check(call, reply);
+  }
+
+  #check({ purpose, mend }: Call, reply: HttpReply): void {
+    const { status } = reply;
+    if (status >= 200 && status < 300) return;
+    const refused = `${this.#url} refused to ${purpose} (HTTP ${status})`;
+    if (status === 401 || status === 403) {
+      const advice =
+        'put credentials that are valid and may do so in the Secret of spec.controlServer.credentialsSecret';
+      throw new Obstacle('CredentialsRejected', `${refused}; ${advice}`);
+    }
+    if (status === 408 || status === 429 || (status >= 500 && status !== 501)) {
+      // Headscale answers 500 to much that is the caller's fault.
+      const advice = `running proxies stay as they are${status === 500 ? `; if it lasts, ${mend}` : ''}`;
+      throw new Obstacle('ControlServerUnavailable', `${refused}; ${advice}`, retryAfter(reply, this.#clock.now()));
+    }
+    const redirected = 'credentials never follow a redirect, so spec.controlServer.url must be the final address';
+    const notFound = "check spec.controlServer's type and url";
+    throw new Obstacle(
+      'ControlServerRefused',
+      `${refused}; ${status < 400 ? redirected : status === 404 ? notFound : mend}`,
+    );
+  }
+}

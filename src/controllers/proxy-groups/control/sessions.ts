@@ -1,0 +1,122 @@
+import type { WriteGuard } from '../../../engine/write-guard.ts';
+import { backOff, type Clock, HOUR, MINUTE, SECOND } from '../../../kube/clock.ts';
+import { canonicalJson } from '../../../kube/json.ts';
+import type { AuthKey } from '../config-secret.ts';
+import type { ControlServer, ProxyGroup } from '../group-schema.ts';
+import { Obstacle } from '../obstacle.ts';
+import type { ControlApi } from './api.ts';
+import type { Credentials } from './credentials.ts';
+import { HeadscaleApi } from './headscale.ts';
+import { TAILSCALE_API, TailscaleApi } from './tailscale.ts';
+
+interface Wait {
+  until: number;
+  obstacle: Obstacle;
+}
+
+/** What outlasts a pass. Losing it costs a token, an early retry, or a key that expires unused. */
+interface Memory {
+  identity: string;
+  api: ControlApi | Obstacle;
+  failures: number;
+  wait?: Wait;
+  /** By ordinal: keys whose Secret could not be written yet, so that a retry mints no second one. */
+  unstored: Map<number, AuthKey>;
+}
+
+export function serverUrl({ url = TAILSCALE_API }: ControlServer): string {
+  return new URL(url).href.replace(/\/+$/, '');
+}
+
+/** Each group's way to its control server. A back-off is the group's own; a `Retry-After` holds for the whole server. */
+export class ControlSessions {
+  readonly #clock: Clock;
+  readonly #groups = new Map<string, Memory>();
+  readonly #serverWaits = new Map<string, Wait>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** New credentials or a new spec may be the mend, so they start afresh. */
+  open({ metadata }: ProxyGroup, server: ControlServer, credentials: Credentials | Obstacle): ControlSession {
+    const url = serverUrl(server);
+    const known = credentials instanceof Obstacle ? credentials.message : credentials;
+    const identity = canonicalJson([metadata.uid, metadata.generation, known]);
+    let memory = this.#groups.get(metadata.name);
+    if (memory?.identity !== identity) {
+      memory = { identity, api: this.#connect(server, url, credentials), failures: 0, unstored: new Map() };
+      this.#groups.set(metadata.name, memory);
+    }
+    return new ControlSession(memory, url, this.#serverWaits, this.#clock);
+  }
+
+  forget(group: string): void {
+    this.#groups.delete(group);
+  }
+
+  #connect({ type }: ControlServer, url: string, credentials: Credentials | Obstacle): ControlApi | Obstacle {
+    if (credentials instanceof Obstacle) return credentials;
+    return type === 'headscale' && 'apiKey' in credentials
+      ? new HeadscaleApi(url, credentials.apiKey, this.#clock)
+      : new TailscaleApi(url, credentials, this.#clock);
+  }
+}
+
+/** The calls of one pass. A failure is noted, not thrown, so that all the work that needs no server goes on. */
+export class ControlSession {
+  readonly #memory: Memory;
+  readonly #url: string;
+  readonly #serverWaits: Map<string, Wait>;
+  readonly #clock: Clock;
+  #blocked: Wait | undefined;
+
+  constructor(memory: Memory, url: string, serverWaits: Map<string, Wait>, clock: Clock) {
+    this.#memory = memory;
+    this.#url = url;
+    this.#serverWaits = serverWaits;
+    this.#clock = clock;
+    if (memory.api instanceof Obstacle) this.#blocked = { until: Infinity, obstacle: memory.api };
+  }
+
+  get unstored(): Map<number, AuthKey> {
+    return this.#memory.unstored;
+  }
+
+  /** Gives undefined if the call failed or must wait. `description` is for the guard. */
+  async call<T>(
+    guard: WriteGuard,
+    description: string,
+    action: (api: ControlApi) => Promise<T>,
+  ): Promise<{ result: T } | undefined> {
+    const { api, wait } = this.#memory;
+    this.#blocked ??= [wait, this.#serverWaits.get(this.#url)].find(
+      (each) => each && each.until > this.#clock.elapsed(),
+    );
+    if (this.#blocked || api instanceof Obstacle) return undefined;
+    guard(description);
+    try {
+      return { result: await action(api) };
+    } catch (error) {
+      if (!(error instanceof Obstacle)) throw error;
+      this.#backOff(error);
+      return undefined;
+    }
+  }
+
+  /** Ends the pass: says what stood in its way, if anything did, and when to try again. */
+  close(): { obstacle: Obstacle; retryIn: number } | undefined {
+    if (this.#blocked)
+      return { obstacle: this.#blocked.obstacle, retryIn: this.#blocked.until - this.#clock.elapsed() };
+    this.#memory.failures = 0;
+    return undefined;
+  }
+
+  #backOff(obstacle: Obstacle): void {
+    const now = this.#clock.elapsed();
+    const asked = Math.min(obstacle.retryAfter ?? 0, HOUR);
+    if (asked > 0) this.#serverWaits.set(this.#url, { until: now + asked, obstacle });
+    const delay = Math.max(asked, backOff(++this.#memory.failures, SECOND, 5 * MINUTE));
+    this.#blocked = this.#memory.wait = { until: now + delay, obstacle };
+  }
+}

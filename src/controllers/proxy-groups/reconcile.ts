@@ -1,0 +1,113 @@
+import { addFinalizer, hasFinalizer, removeFinalizer } from '../../engine/finalizers.ts';
+import type { Outcome, Pass } from '../../engine/loop.ts';
+import { NotOursError } from '../../engine/owned.ts';
+import type { View } from '../../engine/view.ts';
+import { MINUTE } from '../../kube/clock.ts';
+import { hasStatus } from '../../kube/errors.ts';
+import { controllerOf } from '../../kube/objects.ts';
+import type { Runtime } from '../controller.ts';
+import { type ClassSpec, proxyClasses } from './class-schema.ts';
+import { parseCredentials } from './control/credentials.ts';
+import type { ControlSessions } from './control/sessions.ts';
+import { essentialsSchema, type GroupSpec, proxyGroups, type ProxyGroup } from './group-schema.ts';
+import { FINALIZER } from './names.ts';
+import { observe } from './observe.ts';
+import { Obstacle } from './obstacle.ts';
+import { provision } from './provision.ts';
+import { credentialsReference } from './references.ts';
+import { refreshPods } from './refresh.ts';
+import { type Findings, report } from './report.ts';
+import { retire, stopAllPods } from './retire.ts';
+import { owned } from './watches.ts';
+import { Work } from './work.ts';
+
+type Progress = Pick<Findings, 'refreshing' | 'retired'>;
+
+export async function reconcileGroup(
+  runtime: Runtime,
+  sessions: ControlSessions,
+  found: ProxyGroup,
+  pass: Pass,
+): Promise<Outcome> {
+  const deleting = found.metadata.deletionTimestamp !== undefined;
+  if (deleting && !hasFinalizer(found, FINALIZER)) return undefined;
+  const { data: essentials } = essentialsSchema.safeParse(found.spec);
+  if (!essentials) {
+    const obstacle = new Obstacle('ProxyGroupInvalid', proxyGroups.parseSpec(found).problem ?? 'spec is invalid');
+    return { againIn: await report(runtime, pass, found, { wanted: 0, obstacle }) };
+  }
+
+  const group = deleting ? found : await addFinalizer(pass.client, proxyGroups.resource, found, FINALIZER);
+  const { controlServer, replicas } = essentials;
+  const { source } = credentialsReference(controlServer, runtime.settings.operatorNamespace);
+  const credentials = parseCredentials(controlServer, (await runtime.sources.content(pass.view, source))?.data);
+  const work = new Work(runtime, pass, group, sessions.open(group, controlServer, credentials));
+  const wanted = deleting ? 0 : replicas;
+  let progress: Progress | 'finished';
+  try {
+    progress = deleting ? await takeDown(work) : await keepUp(work);
+  } catch (error) {
+    return reportFailure(work, pass, wanted, error);
+  }
+  if (progress === 'finished') return undefined;
+
+  const { obstacle, retryIn = Infinity } = work.control.close() ?? {};
+  work.lookAgainIn(retryIn);
+  // After a write the cache is behind, and the pass that follows will judge better.
+  if (!work.wrote || obstacle || progress.retired?.length) {
+    const refreshing = work.wrote || progress.refreshing;
+    work.lookAgainIn(await report(runtime, pass, group, { ...progress, refreshing, wanted, obstacle }));
+  }
+  return { againIn: work.againIn };
+}
+
+async function keepUp(work: Work): Promise<Progress> {
+  const { view } = work.pass;
+  const { spec, problem } = proxyGroups.parseSpec(work.group);
+  if (!spec) throw new Obstacle('ProxyGroupInvalid', problem);
+  const proxyClass = classOf(view, spec);
+  const observed = observe(view, work.group);
+  await provision(work, { spec, proxyClass }, observed);
+  const refreshing = await refreshPods(work, observed);
+  return { refreshing, retired: await retire(work, observed, spec.replicas) };
+}
+
+/** What is left once the devices are gone goes with its owner. */
+async function takeDown(work: Work): Promise<Progress | 'finished'> {
+  const { group, pass } = work;
+  if (!isOrphaning(work)) {
+    const observed = observe(pass.view, group);
+    await stopAllPods(work, observed);
+    const retired = await retire(work, observed, 0);
+    if (retired.length < observed.replicas.length) return { retired };
+  }
+  await removeFinalizer(pass.client, proxyGroups.resource, group, FINALIZER);
+  return 'finished';
+}
+
+/** `kubectl delete --cascade=orphan` asks that the proxies run on, so their devices must stay. */
+function isOrphaning({ group, pass, namespace, name }: Work): boolean {
+  const statefulSet = pass.view.get(owned.statefulSets, { namespace, name });
+  return hasFinalizer(group, 'orphan') || (statefulSet !== undefined && !controllerOf(statefulSet.metadata));
+}
+
+function classOf(view: View, { proxyClass: name }: GroupSpec): ClassSpec {
+  if (name === undefined) return {};
+  const found = view.get(proxyClasses.watch, { name });
+  if (!found) throw new Obstacle('ProxyClassMissing', `spec.proxyClass: ProxyClass ${name} does not exist; create it`);
+  const { spec, problem } = proxyClasses.parseSpec(found);
+  if (!spec) throw new Obstacle('ProxyClassInvalid', `spec.proxyClass: in ProxyClass ${name}, ${problem}`);
+  return spec;
+}
+
+/** Puts what a user can mend in the status. Anything else is for the loop to retry. */
+async function reportFailure({ runtime, group }: Work, pass: Pass, wanted: number, error: unknown): Promise<Outcome> {
+  const tell = (obstacle: Obstacle): Promise<number> => report(runtime, pass, group, { wanted, obstacle });
+  if (error instanceof Obstacle) return { againIn: await tell(error) };
+  if (error instanceof NotOursError) {
+    await tell(new Obstacle('NameTaken', error.message));
+    return { againIn: Math.min(MINUTE, runtime.settings.resyncPeriod) };
+  }
+  if (hasStatus(error, 400, 403, 413, 422)) await tell(new Obstacle('RequestRefused', error.message));
+  throw error;
+}

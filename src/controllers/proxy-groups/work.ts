@@ -1,0 +1,117 @@
+import type { ObjectMeta } from 'kubernetes-types/meta/v1.js';
+import { pauseHolding } from '../../delivery/pause.ts';
+import type { Subject } from '../../engine/events.ts';
+import type { Pass } from '../../engine/loop.ts';
+import { applyOwned, findOwned, type OwnedWatch } from '../../engine/owned.ts';
+import { DryRunStop, type WriteGuard } from '../../engine/write-guard.ts';
+import { ApiError, hasStatus } from '../../kube/errors.ts';
+import { type KubeObject, keyOf } from '../../kube/objects.ts';
+import { secrets, statefulSets } from '../../kube/resources.ts';
+import type { Runtime } from '../controller.ts';
+import type { ControlApi } from './control/api.ts';
+import type { ControlSession } from './control/sessions.ts';
+import { proxyGroups, type ProxyGroup } from './group-schema.ts';
+import { GROUP_LABEL } from './names.ts';
+import { Obstacle } from './obstacle.ts';
+
+interface Body {
+  labels?: ObjectMeta['labels'];
+  annotations?: Record<string, string | undefined> | undefined;
+  [field: string]: unknown;
+}
+
+interface ApplyOptions {
+  keepForeignFields?: boolean;
+  /** Set if the write is part of a delivery, which then counts as failed if the write does. */
+  delivers?: 'refresh' | 'restart' | false;
+}
+
+/** The means by which one pass changes a group's objects and its tailnet. Under a pause, each throws instead. */
+export class Work {
+  readonly runtime: Runtime;
+  readonly group: ProxyGroup;
+  readonly control: ControlSession;
+  readonly pass: Pass;
+  readonly subject: Subject;
+  readonly namespace: string;
+  /** Whether the cache is now behind. Another pass follows when it has caught up. */
+  wrote = false;
+  /** The soonest that anything falls due with no change to announce it. */
+  againIn = Infinity;
+  readonly #guard: WriteGuard;
+
+  constructor(runtime: Runtime, pass: Pass, group: ProxyGroup, control: ControlSession) {
+    this.runtime = runtime;
+    this.group = group;
+    this.control = control;
+    this.subject = { resource: proxyGroups.resource, metadata: group.metadata };
+    this.namespace = runtime.settings.proxyNamespace;
+    this.#guard = (description) => {
+      const pause = pauseHolding(pass.view, this.namespace);
+      if (pause) throw new Obstacle('Paused', pause);
+      runtime.guardWrite(description);
+    };
+    this.pass = { ...pass, client: pass.client.with({ beforeWrite: this.#guard }) };
+  }
+
+  /** The group's. */
+  get name(): string {
+    return this.group.metadata.name;
+  }
+
+  find<T extends KubeObject>(watch: OwnedWatch<T>, name: string): Promise<T | undefined> {
+    return findOwned(this.pass, watch, this.subject, { namespace: this.namespace, name });
+  }
+
+  async apply<T extends KubeObject>(
+    watch: OwnedWatch<T>,
+    name: string,
+    { labels, annotations, ...body }: Body,
+    { delivers, ...options }: ApplyOptions = {},
+  ): Promise<T> {
+    const metadata = {
+      namespace: this.namespace,
+      name,
+      labels: { ...labels, [GROUP_LABEL]: this.name },
+      annotations: annotations as ObjectMeta['annotations'],
+    };
+    const cached = this.pass.view.get(watch, metadata);
+    try {
+      const { object } = await applyOwned(this.pass, watch, this.subject, { metadata, ...body }, options);
+      this.wrote ||= object.metadata.resourceVersion !== cached?.metadata.resourceVersion;
+      return object;
+    } catch (error) {
+      const result = error instanceof DryRunStop ? 'dry-run' : 'failure';
+      if (delivers && !(error instanceof Obstacle) && !hasStatus(error, 409))
+        this.runtime.deliveries.count(this.subject.resource.kind, delivers, result);
+      throw error instanceof ApiError ? explained(error, watch.resource.kind, keyOf(metadata)) : error;
+    }
+  }
+
+  async delete(watch: OwnedWatch<KubeObject>, object: KubeObject | undefined): Promise<void> {
+    if (!object || object.metadata.deletionTimestamp) return;
+    await this.pass.client.delete(watch.resource, object.metadata);
+    this.wrote = true;
+  }
+
+  /** Gives undefined if the control server is not to be had now. The session knows why, and for how long. */
+  ask<T>(description: string, action: (api: ControlApi) => Promise<T>): Promise<{ result: T } | undefined> {
+    return this.control.call(this.#guard, description, action);
+  }
+
+  lookAgainIn(delay: number): void {
+    this.againIn = Math.min(this.againIn, delay);
+  }
+}
+
+function explained(error: ApiError, kind: string, key: string): ApiError {
+  // Server-side apply answers 500 to a field that does not exist, which no retry will mend.
+  const status = error.message.includes('failed to create typed patch object') ? 422 : error.status;
+  // About a Secret, the server's message may quote the auth key.
+  const cause =
+    kind === secrets.kind
+      ? [`HTTP ${error.status}`, error.reason, ...error.fields].filter(Boolean).join(', ')
+      : error.message;
+  const mend = status === 422 && kind === statefulSets.kind ? '; check spec.statefulSet of its ProxyClass' : '';
+  return new ApiError(status, `cannot write ${kind} ${key}: ${cause}${mend}`, error.reason);
+}

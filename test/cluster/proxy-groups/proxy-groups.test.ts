@@ -1,0 +1,512 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { proxyClasses } from '../../../src/controllers/proxy-groups/class-schema.ts';
+import { proxyGroups } from '../../../src/controllers/proxy-groups/group-schema.ts';
+import { parseManifests } from '../../../src/kube/manifests.ts';
+import { configMaps, events, pods, roles, secrets, services, statefulSets } from '../../../src/kube/resources.ts';
+import type { ControlServer } from '../../stand-ins/control-server.ts';
+import { HeadscaleApi } from '../../stand-ins/headscale-api.ts';
+import { TailscaleApi } from '../../stand-ins/tailscale-api.ts';
+import { startCluster } from '../../support/cluster.ts';
+import { startOperator } from '../../support/operator.ts';
+import { root } from '../../support/programs.ts';
+import { until } from '../../support/wait.ts';
+import { TestGroup } from './test-group.ts';
+
+const cluster = await startCluster({ controllerManager: true });
+afterAll(() => cluster.stop());
+const operator = await startOperator(cluster, { controllers: ['proxy-groups'] });
+const namespace = 'knockon-proxies';
+const { client } = cluster;
+const servers: ControlServer[] = [];
+const both = [
+  ['tailscale', TailscaleApi],
+  ['headscale', HeadscaleApi],
+] as const;
+
+async function newGroup(name: string, Server = TailscaleApi) {
+  const server = await new Server().start();
+  servers.push(server);
+  cluster.onStop(() => server.stop());
+  return new TestGroup(operator, name, server);
+}
+
+const gone = (group) => until(async () => !(await group.read()));
+const hold = (group, ordinal, finalizers) =>
+  client.patch(pods, { namespace, name: `${group.name}-${ordinal}` }, { metadata: { finalizers } });
+const target = (name, ...ports) => ({ name, ip: '100.64.9.9', ports: ports.map((port) => ({ port })) });
+const written = (group, from, plural) =>
+  group.writes
+    .slice(from)
+    .filter(({ path, status }) => path.includes(`/${plural}/`) && status < 300)
+    .map(({ path }) => path.split('/').at(-1));
+
+describe.concurrent('a replica', () => {
+  test.for(both)('joins a %s tailnet with one key, and leaves it again', async ([type, Server], { expect }) => {
+    const group = await (await newGroup(`join${type}`, Server)).create({ tags: ['tag:Prod'], hostnamePrefix: 'edge' });
+    const { server, name } = group;
+    await group.reaches('ProxyGroupCreating');
+    expect(await group.names(secrets)).toEqual([`${name}-0`, `${name}-0-config`, `${name}-1`, `${name}-1-config`]);
+    expect(await group.config(1)).toEqual({
+      Version: 'alpha0',
+      Locked: false,
+      Hostname: 'edge-1',
+      acceptDNS: false,
+      acceptRoutes: false,
+      AuthKey: server.keys[1].key,
+      ServerURL: type === 'headscale' ? server.url : undefined,
+    });
+    expect(server.keys[0].tags).toEqual([type === 'headscale' ? 'tag:prod' : 'tag:Prod']);
+    expect(server.keys[0].expiresAt).toBeLessThanOrEqual(Date.now() + 3_600_000);
+    expect((await group.condition('ProxyGroupAvailable')).status).toBe('False');
+
+    await group.boot(0);
+    await expect.poll(() => group.condition('ProxyGroupAvailable')).toMatchObject({ status: 'True' });
+    expect((await group.condition('ProxyGroupReady')).status).toBe('False');
+    expect(await group.config(0)).not.toHaveProperty('AuthKey');
+    expect(await group.config(1)).toHaveProperty('AuthKey');
+    const [id] = server.devices.keys();
+    expect((await group.read()).status.devices).toEqual([
+      { replica: 0, id, hostname: 'edge-0', tailnetIPs: ['100.64.0.1'], capabilityVersion: 142 },
+    ]);
+
+    await group.delete();
+    await gone(group);
+    expect(server.keys.map(({ used, revoked }) => [used, revoked])).toEqual([
+      [true, false],
+      [false, true],
+    ]);
+    expect(server.devices.size).toBe(0);
+    expect(await group.names(secrets)).toEqual([]);
+    expect(server.calls.filter(({ status }) => status !== 200)).toEqual([]);
+  });
+
+  test.for(both)('gets a new key from %s when it asks', async ([type, Server], { expect }) => {
+    const group = await (await newGroup(`again${type}`, Server)).run({ replicas: 1 });
+    await group.writeState(0, { reissue_authkey: '' });
+    const key = await until(async () => (await group.config(0)).AuthKey);
+    expect(group.server.devices.size).toBe(0);
+    expect(group.server.keys.map((each) => each.key)).toEqual([expect.any(String), key]);
+
+    // It withdraws the request before it has dropped its old identity.
+    await group.writeState(0, { reissue_authkey: null });
+    await client.delete(pods, { namespace, name: `${group.name}-0` });
+    await group.reaches('ProxyGroupCreating');
+    await group.boot(0);
+    await group.reaches('ProxyGroupReady');
+    await expect.poll(() => group.config(0)).not.toHaveProperty('AuthKey');
+    expect(group.server.keys).toHaveLength(2);
+  });
+
+  test('gets a new key when its own has expired unused', async ({ expect }) => {
+    const group = await (await newGroup('expired')).create({ replicas: 1 });
+    await group.reaches('ProxyGroupCreating');
+    const annotations = { 'knockon.dev/auth-key': JSON.stringify({ id: group.server.keys[0].id, issuedAt: 0 }) };
+    await client.patch(secrets, { namespace, name: 'expired-0-config' }, { metadata: { annotations } });
+    await expect.poll(async () => (await group.config(0)).AuthKey === group.server.keys[1]?.key).toBe(true);
+  });
+
+  test("reaches only its group's state Secrets, and none at all with no replicas", async ({ expect }) => {
+    const group = await (await newGroup('rights')).create();
+    await group.reaches('ProxyGroupCreating');
+    expect((await group.get(roles)).rules).toEqual([
+      {
+        apiGroups: [''],
+        resources: ['secrets'],
+        verbs: ['get', 'patch', 'update'],
+        resourceNames: ['rights-0', 'rights-1'],
+      },
+    ]);
+    await group.edit({ replicas: 0 });
+    await expect.poll(async () => (await group.get(roles)).rules ?? []).toEqual([]);
+    await group.reaches('ProxyGroupReady');
+    expect(group.server.openKeys).toEqual([]);
+  });
+});
+
+describe.concurrent('a config change', () => {
+  test('rewrites only what differs, nudges each pod twice and restarts none', async ({ expect }) => {
+    const group = await (await newGroup('inplace')).run();
+    const [template, from] = [await group.template(), group.writes.length];
+    await group.edit({ hostnamePrefix: 'renamed', tags: ['tag:Prod'] });
+    await group.reaches('ProxyGroupReady');
+    expect((await group.config(1)).Hostname).toBe('renamed-1');
+    expect(written(group, from, 'secrets')).toEqual(['inplace-0-config', 'inplace-1-config']);
+    expect(written(group, from, 'pods').sort()).toEqual(['inplace-0', 'inplace-0', 'inplace-1', 'inplace-1']);
+    expect(written(group, from, 'configmaps')).toEqual([]);
+    expect(await group.template()).toEqual(template);
+    expect(template.metadata.annotations).toBeUndefined();
+    expect(group.server.keys).toHaveLength(2);
+    await expect.poll(group.events.bind(group)).toMatchObject([{ reason: 'Refreshed' }]);
+  });
+
+  test('leaves an old or unknown replica stale, with the mend, until its pod is replaced', async ({ expect }) => {
+    const group = await (await newGroup('mixed')).create({ replicas: 3 });
+    await group.boot(0);
+    await group.boot(1, { capver: 109 });
+    await group.boot(2, { capver: null, startedAt: new Date(Date.now() - 600_000) });
+    await group.reaches('ProxyGroupReady');
+    await group.edit({ ingress: [{ port: 80, forwardTo: 'web:80' }] });
+    await group.reaches('ProxyGroupReady');
+
+    await group.edit({ hostnamePrefix: 'renamed' });
+    const message = await group.reaches('StaleConfig');
+    expect(message).toMatch(/^mixed-1 \(capability version 109\), mixed-2 \(capability version unknown\) may/);
+    expect(message).toMatch(/spec.onConfigChange to restart.*kubectl -n knockon-proxies delete pod mixed-1 mixed-2/);
+    expect((await group.read()).status.devices.map(({ stale }) => stale)).toEqual([undefined, true, true]);
+    await expect
+      .poll(group.events.bind(group))
+      .toContainEqual({ type: 'Warning', reason: 'StaleConfig', note: message });
+    expect(await operator.metric('knockon_dependents', { kind: 'ProxyGroup', state: 'Stale' })).toBe(1);
+
+    await cluster.kubectl('-n', namespace, 'delete', 'pod', 'mixed-1', 'mixed-2');
+    for (const ordinal of [1, 2]) await group.boot(ordinal, { capver: 109 });
+    await group.reaches('ProxyGroupReady');
+    expect(await group.rollouts()).toBe(0);
+  });
+
+  test('rolls once under restart, and creation, login, scaling and switching do not', async ({ expect }) => {
+    const old = { capver: 109 };
+    const group = await (await newGroup('rolling')).run({ replicas: 1, onConfigChange: 'restart' }, old);
+    const settle = async (spec) => {
+      await group.edit(spec);
+      await group.reaches('ProxyGroupReady');
+    };
+    await settle({ replicas: 0 });
+    await group.edit({ replicas: 1 });
+    await group.boot(0, old);
+    for (const onConfigChange of ['refresh', 'restart']) await settle({ onConfigChange });
+    expect(await group.rollouts()).toBe(0);
+
+    await group.edit({ hostnamePrefix: 'renamed' });
+    await group.boot(0, old);
+    for (const onConfigChange of ['restart', 'refresh', 'restart']) await settle({ onConfigChange });
+    expect(await group.rollouts()).toBe(1);
+    await expect.poll(group.events.bind(group)).toContainEqual({
+      type: 'Normal',
+      reason: 'Restarted',
+      note: 'secret/rolling-0-config (key Hostname) changed; rolling the replicas',
+    });
+    expect((await group.events()).filter(({ type }) => type === 'Warning')).toEqual([]);
+  });
+
+  test('to egress keeps the ports of other targets, and their Services', async ({ expect }) => {
+    const group = await newGroup('out');
+    await group.run({ type: 'egress', replicas: 1, egress: [target('a', 80), target('b', 443, 80)] });
+    const from = group.writes.length;
+    const dns = { name: 'c', fqdn: ' DNS.example.ts.net. ', ports: [{ port: 53, protocol: 'UDP' }] };
+    await group.edit({ egress: [dns, target('b', 80, 443)] });
+    await group.reaches('ProxyGroupReady');
+
+    const file = JSON.parse((await group.get(configMaps, '-egress-config')).data['egress-services']);
+    expect(file['out-c']).toEqual({
+      tailnetTarget: { ip: '', fqdn: 'dns.example.ts.net' },
+      ports: [{ protocol: 'UDP', matchPort: 10_003, targetPort: 53 }],
+      healthCheckEndpoint: '',
+    });
+    expect((await group.get(services, '-c')).spec).toMatchObject({
+      selector: (await group.template()).metadata.labels,
+      ports: [{ port: 53, protocol: 'UDP', targetPort: 10_003 }],
+    });
+    expect(await group.names(services)).toEqual(['out-b', 'out-c']);
+    expect(written(group, from, 'services')).toEqual(['out-a', 'out-c']);
+    expect(written(group, from, 'pods')).toEqual(['out-0', 'out-0']);
+    expect(written(group, from, 'secrets')).toEqual([]);
+    expect(await group.rollouts()).toBe(0);
+  });
+
+  test('that someone else made is undone, and a deleted config comes back with no new key', async ({ expect }) => {
+    const group = await (await newGroup('drift')).run();
+    const configs = [await group.config(0), await group.config(1)];
+    await client.patch(secrets, { namespace, name: 'drift-0-config' }, { data: { 'cap-106.hujson': btoa('{}') } });
+    await client.delete(secrets, { namespace, name: 'drift-1-config' });
+    await expect.poll(async () => [await group.config(0), await group.config(1)]).toEqual(configs);
+    expect(group.server.keys).toHaveLength(2);
+  });
+});
+
+describe.concurrent('scaling and deleting', () => {
+  test('change the template only on growing past a block of 8', async ({ expect }) => {
+    const group = await (await newGroup('blocks')).create({ replicas: 1 });
+    const rolloutsAt = async (replicas) => {
+      await group.edit({ replicas });
+      await until(async () => {
+        const { metadata, spec, status } = await group.get(statefulSets);
+        return spec.replicas === replicas && status.observedGeneration === metadata.generation;
+      });
+      return group.rollouts();
+    };
+    expect([await rolloutsAt(1), await rolloutsAt(8), await rolloutsAt(9), await rolloutsAt(2)]).toEqual([0, 0, 1, 1]);
+  });
+
+  test('stop the pod, then delete its device, then its Secrets', async ({ expect }) => {
+    const group = await (await newGroup('order')).run();
+    const [first] = await group.podUids();
+    const seen = [];
+    group.server.intercept = async ({ method }) => {
+      if (method === 'DELETE') seen.push([await group.names(pods), (await group.names(secrets)).length]);
+    };
+    await hold(group, 1, ['test.example/slow']);
+    await group.edit({ replicas: 1 });
+    await until(async () => (await group.get(pods, '-1')).metadata.deletionTimestamp);
+    await group.reaches('RemovingReplicas');
+    expect((await group.get(roles)).rules[0].resourceNames).toContain('order-1');
+
+    await hold(group, 1, []);
+    await group.reaches('ProxyGroupReady');
+    expect(seen).toEqual([[['order-0'], 4]]);
+    expect(await group.names(secrets)).toEqual(['order-0', 'order-0-config']);
+    expect(await group.podUids()).toEqual([first]);
+    expect((await group.read()).status.devices).toMatchObject([{ replica: 0 }]);
+  });
+
+  test.for(both)('take a device that %s no longer has as deleted', async ([type, Server], { expect }) => {
+    const group = await (await newGroup(`absent${type}`, Server)).run({ replicas: 1 });
+    group.server.devices.clear();
+    await group.delete();
+    await gone(group);
+    expect(group.server.calls.at(-1)).toMatchObject({ method: 'DELETE', status: 404 });
+  });
+
+  test('find the device when its Secret has gone first, as in a foreground deletion', async ({ expect }) => {
+    const group = await (await newGroup('foreground')).run({ replicas: 1 });
+    await hold(group, 0, ['test.example/slow']);
+    await cluster.kubectl('delete', 'proxygroup', group.name, '--cascade=foreground', '--wait=false');
+    await client.delete(secrets, { namespace, name: 'foreground-0' });
+    await group.reaches('RemovingReplicas');
+    expect(group.server.devices.size).toBe(1);
+    await hold(group, 0, []);
+    await until(async () => !(await group.read())?.metadata.finalizers.includes('knockon.dev/tailnet-devices'));
+    expect(group.server.devices.size).toBe(0);
+  });
+
+  test('leave pods and devices when asked to orphan them', async ({ expect }) => {
+    const group = await (await newGroup('orphan')).run({ replicas: 1 });
+    await cluster.kubectl('delete', 'proxygroup', group.name, '--cascade=orphan', '--wait=false');
+    await until(async () => !(await group.read())?.metadata.finalizers.includes('knockon.dev/tailnet-devices'));
+    expect([group.server.devices.size, await group.names(pods)]).toEqual([1, ['orphan-0']]);
+  });
+});
+
+describe.concurrent('a control server', () => {
+  test('that is down leaves running proxies alone, and holds a deletion', async ({ expect }) => {
+    const group = await (await newGroup('down')).run({ replicas: 1 });
+    const uids = await group.podUids();
+    group.server.intercept = () => 'hang up';
+    await group.edit({ replicas: 2, hostnamePrefix: 'renamed' });
+    expect(await group.reaches('ControlServerUnavailable')).toContain(`cannot reach ${group.server.url}`);
+    expect((await group.condition('ProxyGroupAvailable')).status).toBe('True');
+    expect((await group.config(0)).Hostname).toBe('renamed-0');
+    expect(await group.podUids()).toEqual(uids);
+
+    await group.delete();
+    await group.reaches('ControlServerUnavailable');
+    expect(await group.names(secrets)).toContain('down-0');
+    group.server.intercept = () => undefined;
+    await gone(group);
+    expect(group.server.devices.size).toBe(0);
+  });
+
+  test('is left alone for as long as it asks, whatever wakes the group', async ({ expect }) => {
+    const group = await newGroup('limited', HeadscaleApi);
+    group.server.intercept = () => ({ status: 429, headers: { 'retry-after': '3000' } });
+    await group.create();
+    for (const replicas of [2, 3, 4]) {
+      await group.edit({ replicas });
+      await group.reaches('ControlServerUnavailable');
+    }
+    expect(group.server.calls).toHaveLength(1);
+  });
+
+  test('gets rotated credentials, as people paste them', async ({ expect }) => {
+    const group = await (await newGroup('rotated')).run({ replicas: 1 });
+    group.server.rotate('api key');
+    await group.edit({ replicas: 2 });
+    expect(await group.reaches('CredentialsRejected')).toContain('spec.controlServer.credentialsSecret');
+    await group.storeCredentials({ api_key: `\uFEFF${group.server.credentials.api_key}\r\n` });
+    await group.boot(1);
+    await group.reaches('ProxyGroupReady');
+    expect(await group.rollouts()).toBe(0);
+  });
+
+  test('that refuses a tag names the field', async ({ expect }) => {
+    const group = await (await newGroup('tags')).create({ tags: ['tag:theirs'] });
+    expect(await group.reaches('ControlServerRefused')).toContain('spec.tags');
+    expect(await group.names(pods)).toEqual([]);
+    await group.edit({ tags: ['tag:k8s'] });
+    await group.reaches('ProxyGroupCreating');
+  });
+});
+
+describe.concurrent('bad input', () => {
+  test.for([
+    [{ type: 'egress', egress: [{ ...target('a', 1), fqdn: 'a.b' }] }, /either ip or fqdn/],
+    [{ type: 'egress', egress: [target('a', 1), target('a', 2)] }, /duplicate/i],
+    [{ type: 'egress', egress: [target('a'.repeat(60), 1)] }, /at most 62 characters/],
+    [{ egress: [target('a', 1)] }, /only a group of type egress/],
+    [{ replicas: 65 }, /less than or equal to 64/],
+    [{ tags: ['k8s'] }, /spec.tags/],
+  ])('%j is refused at once', async ([spec, message], { expect }) => {
+    await expect(cluster.apply((await newGroup('refused')).manifest(spec))).rejects.toThrow(message);
+  });
+
+  test('in an edit is refused or reported, and what runs stays', async ({ expect }) => {
+    const group = await (await newGroup('edited')).run({ type: 'egress', replicas: 1, egress: [target('a', 80)] });
+    await expect(group.edit({ type: 'ingress', egress: null })).rejects.toThrow(/type is immutable/);
+    await expect(group.edit({ controlServer: { url: `${group.server.url}/b` } })).rejects.toThrow(/url are immutable/);
+    const before = await group.get(configMaps, '-egress-config');
+    await group.edit({ egress: [{ ...target('a', 80), ip: '100.64.0.256' }] });
+    expect(await group.reaches('ProxyGroupInvalid')).toMatch(/spec.egress.0.ip: must be an IP address/);
+    expect((await group.condition('ProxyGroupAvailable')).status).toBe('True');
+    expect(await group.get(configMaps, '-egress-config')).toEqual(before);
+    await group.delete();
+    await gone(group);
+    expect(group.server.devices.size).toBe(0);
+  });
+
+  test('in a class is reported until it is mended', async ({ expect }) => {
+    const group = await (await newGroup('classy')).create({ proxyClass: 'classy', replicas: 1 });
+    const store = (pod) => group.storeClass({ tailscale: { acceptRoutes: true }, statefulSet: { pod } });
+    await group.reaches('ProxyClassMissing');
+    await store({ tailscaleContainer: { env: [{ name: 'TS_AUTHKEY', value: 'x' }] } });
+    expect(await group.reaches('ProxyClassInvalid')).toContain('spec.statefulSet.pod.tailscaleContainer.env.0.name');
+    await expect
+      .poll(async () => (await client.get(proxyClasses.resource, group)).status.conditions)
+      .toContainEqual(expect.objectContaining({ type: 'ProxyClassReady', status: 'False' }));
+    await store({ affinity: { nodeAfinity: {} } });
+    expect(await group.reaches('RequestRefused')).toMatch(/nodeAfinity.*ProxyClass/);
+
+    const container = { image: 'mine:1', resources: { limits: { cpu: '0.5' } }, env: [{ name: 'A', value: 'b' }] };
+    await store({ labels: { a: 'b' }, tolerations: [{ operator: 'Exists' }], tailscaleContainer: container });
+    await group.reaches('ProxyGroupCreating');
+    const { metadata, spec } = await group.template();
+    expect([metadata.labels.a, spec.tolerations]).toEqual(['b', [{ operator: 'Exists' }]]);
+    expect(spec.containers[0]).toMatchObject({ image: 'mine:1', resources: { limits: { cpu: '500m' } } });
+    expect(spec.containers[0].env.at(-1)).toEqual({ name: 'A', value: 'b' });
+    expect((await group.config(0)).acceptRoutes).toBe(true);
+    expect(group.server.keys).toHaveLength(1);
+  });
+
+  test('in the credentials is reported until it is mended', async ({ expect }) => {
+    const group = await newGroup('nocreds');
+    await cluster.apply(group.manifest());
+    expect(await group.reaches('CredentialsInvalid')).toMatch(/Secret nocreds .* does not exist/);
+    await group.storeCredentials();
+    await group.reaches('ProxyGroupCreating');
+  });
+
+  test("that names a stranger's Secret neither takes it over, grants it nor deletes it", async ({ expect }) => {
+    const [stranger] = await cluster.apply(
+      { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'taken-1' } },
+      namespace,
+    );
+    const group = await (await newGroup('taken')).create();
+    expect(await group.reaches('NameTaken')).toContain('Secret knockon-proxies/taken-1');
+    expect(await group.get(roles)).toBeUndefined();
+    await group.delete();
+    await gone(group);
+    expect(await group.get(secrets, '-1')).toEqual(stranger);
+    expect(group.server.openKeys).toEqual([]);
+  });
+});
+
+describe('one after another', () => {
+  test.for([
+    ['egress', TailscaleApi],
+    ['ingress', HeadscaleApi],
+  ])('the %s example works, and is the one in the manual', async ([type, Server]) => {
+    const text = readFileSync(join(root, `examples/proxy-groups/${type}.yaml`), 'utf8');
+    expect(readFileSync(join(root, 'docs/proxy-groups.md'), 'utf8')).toContain(text);
+    const manifests = parseManifests(text);
+    const { metadata, spec } = manifests.pop();
+    const group = await newGroup(metadata.name, Server);
+    await cluster.apply(manifests);
+    await group.run(spec);
+    expect(await group.names(services)).toEqual(type === 'egress' ? ['office-db'] : []);
+  });
+
+  test('ingress pods meet the restricted Pod Security Standard', async () => {
+    const restricted = await cluster.namespace('strict', { 'pod-security.kubernetes.io/enforce': 'restricted' });
+    await cluster.apply({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'shop' } }, restricted);
+    const { spec } = (await client.get(statefulSets, { namespace, name: 'shop' })).spec.template;
+    const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'trial' }, spec };
+    await expect(cluster.apply(pod, restricted)).resolves.toHaveLength(1);
+  });
+
+  test('a pause holds a change until it is lifted', async () => {
+    const group = await (await newGroup('paused')).run({ replicas: 1 });
+    const pause = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'knockon-pause' }, data: { all: 'now' } };
+    const [stored] = await cluster.apply(pause, operator.namespace);
+    await until(() => operator.metric('knockon_pauses'));
+    await group.edit({ hostnamePrefix: 'renamed', replicas: 2 });
+    expect(await group.reaches('Paused')).toContain('knockon resume');
+    expect([(await group.config(0)).Hostname, group.server.keys.length]).toEqual(['paused-0', 1]);
+    await client.delete(configMaps, stored.metadata);
+    await group.boot(1);
+    await group.reaches('ProxyGroupReady');
+    expect((await group.config(0)).Hostname).toBe('renamed-0');
+  });
+
+  test('a key whose Secret is refused is kept for the next try, and never quoted', async () => {
+    const group = await newGroup('denied');
+    operator.proxy.intercept = ({ isWrite, path, body }) =>
+      isWrite && path.endsWith('/denied-0-config')
+        ? { respond: { status: 403, body: JSON.stringify({ message: atob(JSON.parse(body).data['cap-106.hujson']) }) } }
+        : undefined;
+    await group.create({ replicas: 1 });
+    expect(await group.reaches('RequestRefused')).toBe('cannot write Secret knockon-proxies/denied-0-config: HTTP 403');
+    operator.proxy.intercept = () => undefined;
+    await group.reaches('ProxyGroupCreating');
+    expect(group.server.keys).toHaveLength(1);
+  });
+
+  test('groups are counted by type', async () => {
+    const groups = await client.list(proxyGroups.resource);
+    for (const type of ['egress', 'ingress']) {
+      const count = async () =>
+        (await client.list(proxyGroups.resource)).filter(({ spec }) => spec.type === type).length;
+      expect(groups.some(({ spec }) => spec.type === type)).toBe(true);
+      await expect
+        .poll(async () => (await operator.metric('knockon_proxy_groups', { type })) - (await count()))
+        .toBe(0);
+    }
+  });
+
+  test('a restart writes nothing, and a lost key restarts nothing', async () => {
+    await operator.idle();
+    const from = operator.writes.length;
+    await operator.restart();
+    await operator.idle();
+    // What is still wrong is warned of again.
+    expect(operator.writes.slice(from).filter(({ body }) => !body.includes('"type":"Warning"'))).toEqual([]);
+
+    const read = () => client.get(statefulSets, { namespace, name: 'rolling' });
+    const before = await read();
+    await client.delete(secrets, { namespace: operator.namespace, name: 'knockon-key' });
+    await operator.restart();
+    await expect.poll(async () => (await read()).metadata.annotations).not.toEqual(before.metadata.annotations);
+    expect((await read()).spec).toEqual(before.spec);
+  });
+
+  test('a dry run calls no control server and writes nothing', async () => {
+    const group = await (await newGroup('dry')).run({ replicas: 1 });
+    await operator.stop();
+    await group.writeState(0, { reissue_authkey: '' });
+    const [writes, calls] = [operator.writes.length, group.server.calls.length];
+    await operator.start(['--dry-run']);
+    await until(() => operator.log.includes('would make an auth key for dry-0'));
+    expect([operator.writes.length, group.server.calls.length]).toEqual([writes, calls]);
+  });
+
+  test('no credential, token or key has been shown', async () => {
+    const objects = await Promise.all(
+      [proxyGroups.resource, events, statefulSets, pods].map((each) => client.list(each)),
+    );
+    const metadata = (await client.list(secrets)).map((secret) => secret.metadata);
+    const shown = JSON.stringify([objects, metadata]) + operator.log + (await operator.metrics());
+    const known = servers.flatMap((server) => [...server.secrets]);
+    expect(known.length).toBeGreaterThan(100);
+    expect(known.filter((secret) => shown.includes(secret.slice(-24)) || shown.includes(btoa(secret)))).toEqual([]);
+  });
+});

@@ -1,0 +1,163 @@
+import { expect } from 'vitest';
+import { proxyGroups } from '../../../src/controllers/proxy-groups/group-schema.ts';
+import { controllerRevisions, pods, secrets, statefulSets } from '../../../src/kube/resources.ts';
+import type { ControlServer } from '../../stand-ins/control-server.ts';
+import type { TestOperator } from '../../support/operator.ts';
+import { until } from '../../support/wait.ts';
+
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+
+/** One ProxyGroup on a stand-in's tailnet. Where no kubelet runs, `boot` plays a pod's part. */
+export class TestGroup<Server extends ControlServer = ControlServer> {
+  readonly name: string;
+  readonly server: Server;
+  readonly operator: TestOperator;
+  readonly namespace: string;
+
+  constructor(operator: TestOperator, name: string, server: Server) {
+    this.operator = operator;
+    this.name = name;
+    this.server = server;
+    this.namespace = operator.options.proxyNamespace ?? 'knockon-proxies';
+  }
+
+  get client() {
+    return this.operator.cluster.client;
+  }
+
+  /** The URL is always the stand-in's, so that no test can call Tailscale. */
+  manifest(spec = {}) {
+    const controlServer = { type: this.server.type, url: this.server.url, credentialsSecret: this.name };
+    return {
+      apiVersion: 'knockon.dev/v1alpha1',
+      kind: 'ProxyGroup',
+      metadata: { name: this.name },
+      spec: { type: 'ingress', ...spec, controlServer },
+    };
+  }
+
+  async create(spec = {}): Promise<this> {
+    await this.storeCredentials();
+    await this.operator.cluster.apply(this.manifest(spec));
+    return this;
+  }
+
+  async storeCredentials(values = this.server.credentials): Promise<void> {
+    const data = mapValues(values, (value) => Buffer.from(value).toString('base64'));
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: this.name }, data };
+    await this.operator.cluster.apply(secret, this.operator.namespace);
+  }
+
+  /** A ProxyClass with the group's name. */
+  async storeClass(spec): Promise<void> {
+    const metadata = { name: this.name };
+    await this.operator.cluster.apply({ apiVersion: 'knockon.dev/v1alpha1', kind: 'ProxyClass', metadata, spec });
+  }
+
+  edit(spec) {
+    return this.client.patch(proxyGroups.resource, this, { spec });
+  }
+
+  read() {
+    return this.client.get(proxyGroups.resource, this);
+  }
+
+  delete() {
+    return this.client.delete(proxyGroups.resource, this);
+  }
+
+  get(resource, suffix = '') {
+    return this.client.get(resource, { namespace: this.namespace, name: this.name + suffix });
+  }
+
+  list(resource) {
+    const labels = { matchLabels: { 'knockon.dev/proxy-group': this.name } };
+    return this.client.list(resource, { namespace: this.namespace, labels });
+  }
+
+  async names(resource): Promise<string[]> {
+    return (await this.list(resource)).map(({ metadata }) => metadata.name).sort();
+  }
+
+  async podUids(): Promise<string[]> {
+    return (await this.list(pods)).map(({ metadata }) => metadata.uid);
+  }
+
+  async template() {
+    return (await this.get(statefulSets)).spec.template;
+  }
+
+  /** How many templates the StatefulSet has had since its first. */
+  async rollouts(): Promise<number> {
+    return (await this.list(controllerRevisions)).length - 1;
+  }
+
+  async config(ordinal: number) {
+    const secret = await this.get(secrets, `-${ordinal}-config`);
+    return secret && JSON.parse(atob(secret.data['cap-106.hujson']));
+  }
+
+  async condition(type = 'Ready') {
+    const { metadata, status } = await this.read();
+    return status.conditions?.find((each) => each.type === type && each.observedGeneration === metadata.generation);
+  }
+
+  /** Waits until Ready has this reason for the present spec, and gives its message. */
+  async reaches(reason: string): Promise<string> {
+    const found = await until(async () => {
+      const condition = await this.condition();
+      expect(condition?.reason, `${this.name}: ${condition?.message}`).toBe(reason);
+      return condition;
+    });
+    return found.message;
+  }
+
+  events() {
+    return this.operator.cluster.events('default', this.name);
+  }
+
+  /** knockon's writes to the group and its objects. */
+  get writes() {
+    return this.operator.writes.filter(({ path }) => new RegExp(`/${this.name}($|[-/])`).test(path));
+  }
+
+  writeState(ordinal: number, values: Record<string, string | null>) {
+    const data = mapValues(values, (value) => (value === null ? null : btoa(value)));
+    return this.client.patch(secrets, { namespace: this.namespace, name: `${this.name}-${ordinal}` }, { data });
+  }
+
+  /** Waits for a pod that has not run yet, and does what it would. With `capver: null` it gives no version. */
+  async boot(ordinal: number, { capver = 142 as number | null, startedAt = new Date() } = {}): Promise<void> {
+    const pod = await until(async () => {
+      const found = await this.get(pods, `-${ordinal}`);
+      return found?.status.phase === 'Pending' && found;
+    });
+    const { AuthKey: key, Hostname: hostname } = await this.config(ordinal);
+    const { data } = await this.get(secrets, `-${ordinal}`);
+    const device = this.server.login({ id: atob(data?.device_id ?? ''), key, hostname });
+    expect(device, `${pod.metadata.name} logs in`).toBeDefined();
+    await this.writeState(ordinal, {
+      ...(capver !== null && { tailscale_capver: String(capver), pod_uid: pod.metadata.uid }),
+      _machinekey: `privkey:${[...this.server.secrets][0]}`,
+      device_id: device.id,
+      device_fqdn: `${hostname}.example.ts.net.`,
+      device_ips: JSON.stringify(device.addresses),
+    });
+    const container = { name: 'tailscale', image: 'x', imageID: '', ready: true, restartCount: 0 };
+    const status = {
+      phase: 'Running',
+      conditions: [{ type: 'Ready', status: 'True' }],
+      containerStatuses: [{ ...container, state: { running: { startedAt } } }],
+    };
+    await this.client.patch(pods, pod.metadata, { status }, { subresource: 'status' });
+  }
+
+  /** Creates the group, boots its replicas and waits until it is ready. */
+  async run(spec = {}, options = {}): Promise<this> {
+    await this.create(spec);
+    for (let ordinal = 0; ordinal < (spec.replicas ?? 2); ordinal++) await this.boot(ordinal, options);
+    await this.reaches('ProxyGroupReady');
+    return this;
+  }
+}
