@@ -283,9 +283,6 @@ crds:
                     certificates:
                       description: How many certificates are served.
                       type: integer
-                    authorities:
-                      description: How many CAs are trusted.
-                      type: integer
                     endpoints:
                       description: Each place that is pushed to.
                       type: array

@@ -32,7 +32,7 @@ export interface KeeperOptions {
   onReport(): void;
 }
 
-const POLL_PERIOD = SECOND;
+const POLL_PERIOD = SECOND / 2;
 /** A push that is over sooner never shows in the status. */
 const BRIEF = SECOND;
 

@@ -87,5 +87,6 @@ function planAuthorities(
     wanted.push({ secret, authority: good });
     interested.set(secret, (interested.get(secret) ?? new Set()).add(subject));
   }
-  return read.length === readings.size ? wanted : undefined;
+  const broken = read.filter(({ good }) => !good).map(({ metadata }) => keyOf(metadata));
+  return read.length === readings.size ? { good: wanted, broken } : undefined;
 }

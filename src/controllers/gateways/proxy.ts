@@ -19,10 +19,16 @@ export interface WantedAuthority {
   authority: Authority;
 }
 
+export interface WantedAuthorities {
+  good: WantedAuthority[];
+  /** CA Secrets of which we have no good content: what the proxy holds for them stays, if it can. */
+  broken: string[];
+}
+
 export interface Desired {
   certificates: WantedCertificate[];
   /** Absent while one of them cannot be fetched: the proxy's CAs stay as they are. */
-  authorities: WantedAuthority[] | undefined;
+  authorities: WantedAuthorities | undefined;
 }
 
 /** What a proxy holds after a sync. */

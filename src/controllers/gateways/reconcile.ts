@@ -165,6 +165,7 @@ export class TargetReconciler implements Reconciler<CertificateTarget> {
 function outlineOf({ certificates, authorities }: Desired): unknown {
   return [
     certificates.map(({ secret, pair, hosts, keepsWithin }) => [secret, pair?.digest, hosts, keepsWithin]),
-    authorities?.map(({ secret, authority }) => [secret, authority.digest, authority.id]),
+    authorities?.good.map(({ secret, authority }) => [secret, authority.digest, authority.id]),
+    authorities?.broken,
   ];
 }

@@ -137,7 +137,7 @@ describe('the plan', () => {
     ];
     const readings = [reading('young', '3', 'y', 'id'), reading('copy', '2', 'x'), reading('old', '1', 'x', 'id')];
     const plan = (readings) => planOf({ claims: [], problems: [] }, new Map(), new Map(readings));
-    expect(plan(readings).desired.authorities.map(({ secret }) => secret)).toEqual(['old']);
+    expect(plan(readings).desired.authorities.good.map(({ secret }) => secret)).toEqual(['old']);
     expect(plan(readings).problems).toMatchObject([{ reason: 'InvalidCA', subject: { metadata: { name: 'young' } } }]);
     expect(plan([...readings, ['unread', {}]]).desired.authorities).toBeUndefined();
   });

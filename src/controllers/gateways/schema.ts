@@ -126,7 +126,6 @@ const problemStatus = z.object({
 
 const status = {
   certificates: z.int().optional().describe('How many certificates are served.'),
-  authorities: z.int().optional().describe('How many CAs are trusted.'),
   endpoints: z.array(endpointStatus).optional().describe('Each place that is pushed to.'),
   problemCount: z.int().optional().describe('How many problems there are.'),
   problems: z.array(problemStatus).optional().describe('The first 100 problems.'),

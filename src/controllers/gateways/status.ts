@@ -64,7 +64,7 @@ export function summarise(
       ),
     )
     .filter(Number.isFinite);
-  const soonestExpiry = [...expiries, ...(authorities ?? []).map(({ authority }) => authority.expiresAt)].reduce(
+  const soonestExpiry = [...expiries, ...(authorities?.good ?? []).map(({ authority }) => authority.expiresAt)].reduce(
     (a, b) => Math.min(a, b),
     Infinity,
   );
@@ -75,7 +75,6 @@ export function summarise(
   const verdict = obstacle ?? endpointVerdict(reports) ?? readyVerdict(synced, trouble);
   const status: Summary['status'] = {
     certificates: expiries.length,
-    authorities: authorities?.length,
     endpoints: [...reports].map(([address, { state, message, expiries }]) => ({
       address,
       state,

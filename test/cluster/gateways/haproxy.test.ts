@@ -1,5 +1,3 @@
-import { once } from 'node:events';
-import net from 'node:net';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { PAUSE_CONFIG_MAP } from '../../../src/delivery/pause.ts';
 import { configMaps } from '../../../src/kube/resources.ts';
@@ -7,6 +5,7 @@ import { startCluster, type TestCluster } from '../../support/cluster.ts';
 import { haproxySpec, ingressManifest, newSite, secretManifest } from '../../support/gateways.ts';
 import { type HaproxyOptions, haproxyProgram, startHaproxy } from '../../support/haproxy.ts';
 import { startOperator, type TestOperator } from '../../support/operator.ts';
+import { listen, tap } from '../../support/haproxy-tap.ts';
 import { until } from '../../support/wait.ts';
 import { DAY, issue } from '../../support/x509.ts';
 
@@ -32,23 +31,6 @@ async function servingSite(options?: HaproxyOptions) {
   await site.ingress('web', { tls: ['a.test'] });
   await serves('a.test', first);
   return { site, haproxy, serves, first };
-}
-
-async function listen(onConnection: (socket: net.Socket) => void): Promise<string> {
-  const server = net.createServer((socket) => onConnection(socket.on('error', () => undefined)));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  cluster.onStop(() => void server.close());
-  return `127.0.0.1:${(server.address() as net.AddressInfo).port}`;
-}
-
-/** Passes connections on to the admin socket, and keeps what was sent. */
-async function tap({ adminPort, host }) {
-  const sent: string[] = [];
-  const address = await listen((socket) => {
-    socket.on('data', (text) => sent.push(String(text)));
-    socket.pipe(net.connect(adminPort, host).on('error', () => socket.destroy())).pipe(socket);
-  });
-  return { address, sent, changes: () => sent.filter((text) => !text.startsWith('show ')) };
 }
 
 describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
@@ -294,7 +276,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
     it('goes on with one endpoint while another hangs', async () => {
       const { site, haproxy, serves } = await servingSite();
       let hanging = 0;
-      const silent = await listen((socket) => {
+      const silent = await listen(cluster, (socket) => {
         hanging++;
         socket.resume().once('close', () => hanging--);
       });
@@ -335,7 +317,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
 
     it('fetches no unreferenced Secret, forgets one with its last referrer, and only polls at rest', async () => {
       const { site, haproxy } = await servingSite();
-      const { address, sent, changes } = await tap(haproxy);
+      const { address, sent, changes } = await tap(cluster, haproxy);
       await site.secret('unused', issue());
       await site.target({ ...haproxySpec(haproxy), addresses: [address] });
       await site.settled();
@@ -351,7 +333,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
 
     it('after a restart keeps the last good certificate, and writes nothing anywhere', async () => {
       const { site, haproxy, serves, first } = await servingSite();
-      const { address, sent, changes } = await tap(haproxy);
+      const { address, sent, changes } = await tap(cluster, haproxy);
       const hostless = issue({ hosts: ['b.test'], notAfter: Date.now() + 2 * DAY });
       await site.secret('hostless', hostless);
       await site.secret('good', issue());
@@ -374,6 +356,28 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
       expect(changes().slice(changed)).toEqual([]);
       expect(await haproxy.served('a.test')).toBe(first.fingerprint);
       expect(await haproxy.served('b.test')).toBe(hostless.fingerprint);
+    });
+
+    it('after a restart still trusts a CA whose Secret has broken, but not one withdrawn meanwhile', async () => {
+      const { site, haproxy, serves } = await siteWithProxy({ verifyClients: true });
+      const { crtList, caFile, fallback } = haproxy;
+      const [stays, goes] = [issue({ ca: true }), issue({ ca: true })];
+      const caSecret = (name, cert) => site.apply(secretManifest(name, { cert }, CA_LABEL));
+      await caSecret('stays', stays.cert);
+      await caSecret('goes', goes.cert);
+      await site.target({ ...haproxySpec(haproxy), haproxy: { crtList, caFile }, caNamespaces: [site.name] });
+      await serves('a.test', fallback, issue({ issuer: goes }));
+      await site.settled();
+
+      await operator.stop();
+      await caSecret('stays', 'broken');
+      await operator.start();
+      await site.settled('SyncedWithProblems');
+      expect(await haproxy.served('a.test', issue({ issuer: stays }))).toBe(fallback.fingerprint);
+      await site.deleteSecret('goes');
+      await until(async () => (await haproxy.command(`show ssl ca-file ${caFile}`)).includes('trusts no CA'));
+      await expect(haproxy.served('a.test', issue({ issuer: goes }))).rejects.toThrow();
+      expect(await haproxy.command('show ssl ca-file')).not.toContain('/goes/');
     });
 
     it('while one Secret cannot be fetched, keeps it, says so, and still evicts and loads the others', async () => {

@@ -36,6 +36,11 @@ async function siteWithKong(options?: KongOptions) {
   return { site, kong, spec, serves };
 }
 
+it.each(['target.yaml', 'kong.yaml'])('shows the example %s in the manual as it is tested', (name) => {
+  const read = (path) => readFileSync(join(root, path), 'utf8');
+  expect(read('docs/gateways.md')).toContain(read(`examples/gateways/${name}`));
+});
+
 describe.concurrent('gateways, with a stand-in for Kong', () => {
   it('runs the example over TLS with a token, which may come late and change', async () => {
     const ca = issue({ ca: true });

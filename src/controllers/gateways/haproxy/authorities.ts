@@ -1,5 +1,6 @@
-import type { Changes } from '../changes.ts';
-import type { WantedAuthority } from '../proxy.ts';
+import { changeOf, type Changes } from '../changes.ts';
+import type { WantedAuthorities } from '../proxy.ts';
+import { entryName, parseEntryName } from './names.ts';
 import type { RuntimeApi } from './runtime-api.ts';
 
 /** A ca-file cannot be empty. This certificate is no CA and expired in 1970, so it admits nobody, whoever has its key. */
@@ -23,19 +24,45 @@ export interface CaFile {
   namespaces: readonly string[];
 }
 
-/** HAProxy can only replace a ca-file whole. */
+/**
+ * HAProxy can only replace a ca-file whole, and does not give its text back. So that a CA whose Secret has broken
+ * can be told from one that was withdrawn, also after a restart of knockon, an empty ca-file beside it records in
+ * its name which Secret each CA came from.
+ */
 export async function syncCaFile(
   api: RuntimeApi,
+  target: string,
   file: CaFile,
-  wanted: readonly WantedAuthority[],
+  { good, broken }: WantedAuthorities,
   changes: Changes,
 ): Promise<void> {
-  const held = await api.authorities(file.name);
-  if (!held)
+  const { names } = await api.caFiles();
+  if (!names.includes(file.name))
     return changes.refuse(undefined, "spec.haproxy.caFile must name a ca-file as HAProxy's configuration does");
-  const authorities = wanted.length > 0 ? wanted.map(({ authority }) => authority) : [NO_AUTHORITY];
-  if (held.length === authorities.length && authorities.every(({ fingerprint }) => held.includes(fingerprint))) return;
-  const secrets = wanted.map(({ secret }) => secret).join(', ');
+
+  const wantedNotes = new Map(
+    good.map(({ secret, authority }) => [entryName(target, secret, authority.fingerprint), secret]),
+  );
+  for (const [name, secret] of wantedNotes) {
+    if (!names.includes(name))
+      await changes.attempt(changeOf(secret, `note the CA of Secret ${secret}`), () => api.createCaFile(name));
+  }
+  const kept: string[] = [];
+  for (const name of names.filter((name) => !wantedNotes.has(name))) {
+    const note = parseEntryName(target, name);
+    if (note && broken.includes(note.secret)) kept.push(note.digest);
+    else if (note)
+      await changes.attempt(changeOf(note.secret, `forget a CA of Secret ${note.secret}`), () =>
+        api.removeCaFile(name),
+      );
+  }
+
+  const held = await api.authorities(file.name);
+  const wanted = good.map(({ authority }) => authority.fingerprint);
+  const allowed = [...wanted, ...kept, NO_AUTHORITY.fingerprint];
+  if (wanted.every((each) => held.includes(each)) && held.every((each) => allowed.includes(each))) return;
+  const authorities = good.length > 0 ? good.map(({ authority }) => authority) : [NO_AUTHORITY];
+  const secrets = good.map(({ secret }) => secret).join(', ');
   const change = { description: `make ${file.name} trust ${secrets || 'no CA'}`, namespaces: file.namespaces };
   await changes.attempt(change, () => api.replaceAuthorities(file.name, authorities));
 }

@@ -3,7 +3,15 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Refusal } from '../proxy.ts';
 import { NO_AUTHORITY } from './authorities.ts';
-import { parseBindings, parseExpiry, parseFingerprints, parseProcess, parseStores, quoteReply } from './replies.ts';
+import {
+  parseBindings,
+  parseCaFiles,
+  parseExpiry,
+  parseFingerprints,
+  parseProcess,
+  parseStores,
+  quoteReply,
+} from './replies.ts';
 import { RuntimeApi } from './runtime-api.ts';
 import { formatRequest } from './socket.ts';
 
@@ -66,7 +74,7 @@ describe('replies', () => {
 
   it('never make a parser throw, and are quoted on one short line', () => {
     const property = fc.property(anyText, (reply) => {
-      for (const parse of [parseStores, parseExpiry, parseFingerprints, parseProcess]) parse(reply);
+      for (const parse of [parseStores, parseCaFiles, parseExpiry, parseFingerprints, parseProcess]) parse(reply);
       for (const { store, hosts } of parseBindings(reply) ?? [])
         expect([store, ...hosts].join('')).not.toMatch(/[ \n]/);
       expect(quoteReply(reply)).toMatch(/^[ -~…]{1,320}$/);

@@ -2,7 +2,7 @@
 
 export interface StoreList {
   names: string[];
-  /** The certificate on which a transaction is open. */
+  /** The one on which a transaction is open. */
   transaction: string | undefined;
 }
 
@@ -30,6 +30,11 @@ export function parseStores(reply: string): StoreList | undefined {
   if (header < 0) return lines.length === 0 ? { names: [], transaction: undefined } : undefined;
   const open = lines.slice(0, header).find((line) => line.startsWith('*'));
   return { names: lines.slice(header + 1), transaction: open?.slice(1) };
+}
+
+/** From `show ssl ca-file`. */
+export function parseCaFiles(reply: string): StoreList | undefined {
+  return parseStores(reply.replace(/ - \d+ certificate\(s\)$/gm, ''));
 }
 
 /** From `show ssl crt-list -n LIST`. */

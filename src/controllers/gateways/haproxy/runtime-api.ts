@@ -3,6 +3,7 @@ import { EndpointError, Refusal } from '../proxy.ts';
 import {
   type Binding,
   parseBindings,
+  parseCaFiles,
   parseExpiry,
   parseFingerprints,
   parseProcess,
@@ -84,14 +85,29 @@ export class RuntimeApi {
     await this.#expect(`Certificate '${store}' deleted!`, `del ssl cert ${store}`);
   }
 
-  /** Gives undefined if there is no such file. */
-  async authorities(file: string): Promise<string[] | undefined> {
+  async caFiles(): Promise<StoreList> {
+    const reply = await this.#send('show ssl ca-file');
+    return parseCaFiles(reply) ?? fail(`cannot list CA files: ${quoteReply(reply)}`);
+  }
+
+  /** The fingerprints of the CAs in a file. */
+  async authorities(file: string): Promise<string[]> {
     const reply = await this.#send(`show ssl ca-file ${file}`);
-    return reply.startsWith('Filename: ') ? parseFingerprints(reply) : undefined;
+    return reply.startsWith('Filename: ')
+      ? parseFingerprints(reply)
+      : fail(`cannot read ${file}: ${quoteReply(reply)}`);
+  }
+
+  async createCaFile(file: string): Promise<void> {
+    await this.#expect('New CA file created', `new ssl ca-file ${file}`);
+  }
+
+  async removeCaFile(file: string): Promise<void> {
+    await this.#expect('deleted!', `del ssl ca-file ${file}`);
   }
 
   async replaceAuthorities(file: string, authorities: readonly Pick<Certificate, 'pem'>[]): Promise<void> {
-    const leftover = /^\*(\S+) - /m.exec(await this.#send('show ssl ca-file'))?.[1];
+    const leftover = (await this.caFiles()).transaction;
     if (leftover) await this.#send(`abort ssl ca-file ${word(leftover)}`);
     const bundle = authorities.map(({ pem }) => pem).join('');
     await this.#expect(`transaction created for CA ${file}!`, `set ssl ca-file ${file}`, bundle);

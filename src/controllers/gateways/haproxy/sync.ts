@@ -9,6 +9,7 @@ import {
   type WantedCertificate,
 } from '../proxy.ts';
 import { type CaFile, syncCaFile } from './authorities.ts';
+import { entryName, parseEntryName } from './names.ts';
 import type { Binding } from './replies.ts';
 import { RuntimeApi } from './runtime-api.ts';
 import type { SendCommand } from './socket.ts';
@@ -31,8 +32,8 @@ export function haproxySync(options: HaproxyOptions): SyncProxy {
     const api = new RuntimeApi(options.send);
     const running = await api.process();
     const expiries = await options.turns.take(running, async () => {
-      const { caFile } = options;
-      if (caFile && desired.authorities) await syncCaFile(api, caFile, desired.authorities, changes);
+      const { target, caFile } = options;
+      if (caFile && desired.authorities) await syncCaFile(api, target, caFile, desired.authorities, changes);
       return new CertificateSync(api, options, desired, changes).run();
     });
     const isIntact = async (): Promise<boolean> => (await api.process()) === running;
@@ -44,14 +45,13 @@ export function haproxySync(options: HaproxyOptions): SyncProxy {
 }
 
 /**
- * A certificate is stored as `/knockon/TARGET/NAMESPACE/SECRET/DIGEST.pem`. The name says whose it is and what it
- * holds, so two listings tell all, and a store that serves a host is never written to again: a renewal is loaded
- * beside it, checked and bound, and only then is the old one removed. The leading slash keeps `crt-base` out of it.
+ * A store's name says whose it is and what it holds. So two listings tell all, and a store that serves a host is
+ * never written to again: a renewal is loaded beside it, checked and bound, and only then is the old one removed.
  */
 class CertificateSync {
   readonly #api: RuntimeApi;
   readonly #list: string;
-  readonly #prefix: string;
+  readonly #target: string;
   readonly #desired: Desired;
   readonly #changes: Changes;
   /** The lines that are to stay, as `lineOf` spells them. */
@@ -61,7 +61,7 @@ class CertificateSync {
   constructor(api: RuntimeApi, { target, crtList }: HaproxyOptions, desired: Desired, changes: Changes) {
     this.#api = api;
     this.#list = crtList;
-    this.#prefix = `/knockon/${target}/`;
+    this.#target = target;
     this.#desired = desired;
     this.#changes = changes;
   }
@@ -69,10 +69,10 @@ class CertificateSync {
   async run(): Promise<Holding['expiries']> {
     let bindings = await this.#api.bindings(this.#list);
     let stores = await this.#api.stores();
-    const bySecret = new Map<string | undefined, Binding[]>();
+    const bySecret = new Map<string, Binding[]>();
     for (const binding of bindings) {
       const secret = this.#secretOf(binding.store);
-      bySecret.set(secret, [...(bySecret.get(secret) ?? []), binding]);
+      if (secret) bySecret.set(secret, [...(bySecret.get(secret) ?? []), binding]);
     }
 
     const expiries: Holding['expiries'] = new Map();
@@ -94,7 +94,7 @@ class CertificateSync {
       bound.flatMap((binding) => binding.hosts),
       this.#desired,
     );
-    const store = pair && `${this.#prefix}${secret}/${pair.digest}.pem`;
+    const store = pair && entryName(this.#target, secret, pair.digest);
     if (store) {
       const load = (): Promise<void> => {
         this.#added = true;
@@ -164,8 +164,7 @@ class CertificateSync {
 
   /** Gives undefined for a store that is not ours. */
   #secretOf(store: string): string | undefined {
-    if (!store.startsWith(this.#prefix)) return undefined;
-    return /^([-a-z0-9]+\/[-.a-z0-9]+)\/[0-9a-f]+\.pem$/.exec(store.slice(this.#prefix.length))?.[1];
+    return parseEntryName(this.#target, store)?.secret;
   }
 }
 

@@ -1,5 +1,5 @@
 import { changeOf, type Changes } from '../changes.ts';
-import type { WantedAuthority } from '../proxy.ts';
+import type { WantedAuthorities } from '../proxy.ts';
 import type { AdminApi } from './admin-api.ts';
 import { entitySchema, idFor, samePem, secretOf, tagsFor } from './ownership.ts';
 
@@ -7,11 +7,11 @@ import { entitySchema, idFor, samePem, secretOf, tagsFor } from './ownership.ts'
 export async function syncAuthorities(
   api: AdminApi,
   target: string,
-  authorities: readonly WantedAuthority[],
+  { good, broken }: WantedAuthorities,
   changes: Changes,
 ): Promise<string | undefined> {
   const held = await api.list('/ca_certificates', entitySchema);
-  const wanted = authorities.map(({ secret, authority: { id, pem } }) => ({
+  const wanted = good.map(({ secret, authority: { id, pem } }) => ({
     secret,
     pem,
     id: id ?? idFor(target, secret),
@@ -20,7 +20,7 @@ export async function syncAuthorities(
   // First, since Kong will not hold one CA under two ids.
   for (const entity of held) {
     const secret = secretOf(target, entity);
-    if (secret && !wanted.some(({ id }) => id === entity.id))
+    if (secret && !broken.includes(secret) && !wanted.some(({ id }) => id === entity.id))
       await changes.attempt(changeOf(secret, `remove the CA of Secret ${secret}`), () =>
         api.write('DELETE', `/ca_certificates/${entity.id}`),
       );
