@@ -37,7 +37,8 @@ export async function nudgePods(
     // The uid makes the server refuse a namesake.
     const patch = { metadata: { uid: metadata.uid, annotations: { [NUDGED]: write } } };
     await client.patch(pods, metadata, patch, { metadataOnly: true }).catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
+      const gone = hasStatus(error, 404) || (hasStatus(error, 422) && error.fields.includes('metadata.uid'));
+      if (!gone) throw error;
     });
   }
   return soonest;
