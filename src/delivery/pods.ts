@@ -57,7 +57,7 @@ export async function listPods(client: Client, owner: PodOwner): Promise<OwnedPo
   if (owner.kind === 'StatefulSet' || owner.kind === 'DaemonSet') {
     const revisions = owner.template ? (await client.list(controllerRevisions, query)).filter(isOwned) : [];
     const hashes = revisions
-      .filter(({ data }) => isCurrent((data as { spec?: { template?: PodTemplateSpec } } | undefined)?.spec?.template))
+      .filter(({ data }: { data?: { spec?: { template?: PodTemplateSpec } } }) => isCurrent(data?.spec?.template))
       .flatMap(({ metadata }) => [metadata.name, metadata.labels?.[REVISION_LABEL] ?? metadata.name]);
     return found
       .filter(isOwned)

@@ -1,0 +1,19 @@
+{{- /* What the schema cannot say, refused at install time rather than by a crashing pod. */ -}}
+{{- if not .Values.image.repository }}
+{{- fail "set image.repository: no image is published yet, and the README says how to build and push one" }}
+{{- end }}
+{{- if and .Values.namespaces (without .Values.controllers "workloads" "oauth2-proxy") }}
+{{- fail "namespaces suits only the workloads and oauth2-proxy controllers; the others work across the cluster" }}
+{{- end }}
+{{- if and .Values.namespaces .Values.namespaceSelector }}
+{{- fail "set namespaces or namespaceSelector, not both: the selector needs a ClusterRole" }}
+{{- end }}
+{{- if and (has "providers" .Values.controllers) (not .Values.providerNamespaces) }}
+{{- fail "the providers controller needs providerNamespaces" }}
+{{- end }}
+{{- if and (has "proxy-groups" .Values.controllers) (eq .Values.proxyNamespace .Release.Namespace) }}
+{{- fail "proxyNamespace must not be knockon's own namespace" }}
+{{- end }}
+{{- if and .Values.dryRun (gt (int .Values.replicas) 1) }}
+{{- fail "a dry run has no leader election, so set replicas to 1" }}
+{{- end }}

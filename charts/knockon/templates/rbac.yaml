@@ -1,0 +1,62 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "knockon.metadata" . | nindent 2 }}
+
+{{- /* Each generated rule names where it is granted, and perhaps a feature that it is needed for. */}}
+{{- $off := concat .Values.ignoredWorkloadTypes .Values.resourcesToIgnore }}
+{{- if and (has "jobs" $off) (has "cronjobs" $off) }}{{ $off = append $off "reruns" }}{{ end }}
+{{- if not .Values.allowSignals }}{{ $off = append $off "signals" }}{{ end }}
+{{- if not .Values.namespaceSelector }}{{ $off = append $off "namespace-selector" }}{{ end }}
+{{- $places := dict
+  "cluster" (list "")
+  "watched" (.Values.namespaces | default (list ""))
+  "operator" (list .Release.Namespace)
+  "proxies" (list .Values.proxyNamespace)
+  "providers" .Values.providerNamespaces
+}}
+{{- $granted := dict }}
+{{- range prepend .Values.controllers "engine" }}
+{{- range $rule := ($.Files.Get (printf "generated/%s.yaml" .) | fromYaml).rules }}
+{{- if not (has $rule.feature $off) }}
+{{- range get $places $rule.scope }}
+{{- $_ := set $granted . (append (get $granted . | default list) (omit $rule "scope" "feature")) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $name := printf "%s:%s" (include "knockon.name" .) .Release.Namespace }}
+{{- range $namespace, $rules := $granted }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name | quote }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "knockon.labels" $ | nindent 4 }}
+rules:
+  {{- uniq $rules | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name | quote }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "knockon.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $name | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "knockon.name" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,61 @@
+image:
+  # Required: no image is published yet. The README says how to build and push one.
+  repository: ''
+  # Default: the chart's appVersion.
+  tag: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Any of workloads, oauth2-proxy, proxy-groups, providers, fleet, gateways. Only these get CRDs and RBAC rules.
+controllers: [workloads]
+# Watch only these namespaces, with Roles and no ClusterRole. Empty: the whole cluster.
+namespaces: []
+# More than one adds standbys, spread over nodes, and a PodDisruptionBudget.
+replicas: 1
+# Turn this off if you apply "knockon crds" yourself. Uninstalling never removes a CRD.
+installCRDs: true
+
+quietPeriod: 2s
+dryRun: false
+# Whose annotations count beside ours. Use [] to run beside them.
+compat: [reloader, wave]
+# 0: no cap.
+maxConcurrentRollouts: 0
+allowCrossNamespace: false
+# Grants exec in pods, which on-change: signal:… needs, and which is as good as being those pods.
+allowSignals: false
+# Kinds that are neither watched nor granted: any of rollouts, cronjobs, jobs.
+ignoredWorkloadTypes: []
+# configmaps or secrets.
+resourcesToIgnore: []
+# A label selector, such as team=payments.
+namespaceSelector: ''
+
+# The chart makes this namespace for the proxy-groups controller, and leaves it when it is uninstalled.
+proxyNamespace: knockon-proxies
+# Required with the providers controller. Whoever can write in these can install anything.
+providerNamespaces: []
+
+logLevel: info
+logFormat: json
+extraArgs: []
+env: []
+envFrom: []
+
+resources:
+  requests: { cpu: 20m, memory: 128Mi }
+  limits: { memory: 512Mi }
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ''
+
+# Both need the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

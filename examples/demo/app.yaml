@@ -1,0 +1,79 @@
+# Three workloads share one ConfigMap, and each reads its own key of it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shop
+data:
+  log-level: info
+  batch-size: '100'
+  cache.conf: |
+    maxmemory 64mb
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+  annotations:
+    knockon.dev/on-change: restart
+spec:
+  selector:
+    matchLabels: { app: web }
+  template:
+    metadata:
+      labels: { app: web }
+    spec:
+      containers:
+        - name: web
+          image: nginx:1.29
+          env:
+            - name: LOG_LEVEL
+              valueFrom:
+                configMapKeyRef: { name: shop, key: log-level }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: worker
+  annotations:
+    knockon.dev/on-change: restart
+spec:
+  selector:
+    matchLabels: { app: worker }
+  template:
+    metadata:
+      labels: { app: worker }
+    spec:
+      containers:
+        - name: worker
+          image: busybox:1.37
+          command: [sleep, infinity]
+          env:
+            - name: BATCH_SIZE
+              valueFrom:
+                configMapKeyRef: { name: shop, key: batch-size }
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: cache
+  annotations:
+    knockon.dev/on-change: restart
+spec:
+  selector:
+    matchLabels: { app: cache }
+  template:
+    metadata:
+      labels: { app: cache }
+    spec:
+      containers:
+        - name: cache
+          image: valkey/valkey:8
+          args: [/etc/cache/cache.conf]
+          volumeMounts:
+            - { name: config, mountPath: /etc/cache }
+      volumes:
+        - name: config
+          configMap:
+            name: shop
+            items:
+              - { key: cache.conf, path: cache.conf }
