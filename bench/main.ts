@@ -4,7 +4,9 @@ import { parseArgs } from 'node:util';
 
 const SUITES = ['reference', 'pods', 'fleet', 'gateways', 'plan', 'scale', 'churn'];
 
-const { values } = parseArgs({ options: { suite: { type: 'string', default: 'reference' }, operator: { type: 'string' } } });
+const { values } = parseArgs({
+  options: { suite: { type: 'string', default: 'reference' }, operator: { type: 'string' } },
+});
 const chosen = values.suite === 'all' ? SUITES : values.suite.split(',');
 if (chosen.some((name) => !SUITES.includes(name))) {
   console.error(`--suite takes all, or any of ${SUITES.join(', ')}`);
@@ -13,11 +15,15 @@ if (chosen.some((name) => !SUITES.includes(name))) {
 
 for (const name of chosen) {
   if (name === 'pods' && !process.env.ONE_NODE_DIR) {
-    const { status } = spawnSync('test/pods/one-node', ['with', 'npx', 'tsx', 'bench/main.ts', '--suite', 'pods'], { stdio: 'inherit' });
+    const { status } = spawnSync('test/pods/one-node', ['with', 'npx', 'tsx', 'bench/main.ts', '--suite', 'pods'], {
+      stdio: 'inherit',
+    });
     if (status !== 0) process.exitCode = 1;
     continue;
   }
-  console.log(`\n## ${name} (${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version})\n`);
+  console.log(
+    `\n## ${name} (${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version})\n`,
+  );
   await (await import(`./suites/${name}.ts`)).run(values);
 }
 process.exit();

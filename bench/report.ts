@@ -12,6 +12,8 @@ export function report(rows: Row[]): void {
     const missed = atMost !== undefined && !(value <= atMost);
     if (missed) process.exitCode = 1;
     const shown = Number(value.toFixed(value >= 100 ? 0 : value >= 10 ? 1 : 2));
-    console.log(`| ${measure} | ${shown} | ${atMost === undefined ? '' : `at most ${atMost}: ${missed ? 'MISSED' : 'met'}`} |`);
+    console.log(
+      `| ${measure} | ${shown} | ${atMost === undefined ? '' : `at most ${atMost}: ${missed ? 'MISSED' : 'met'}`} |`,
+    );
   }
 }

@@ -16,7 +16,11 @@ import { until } from '../test/support/wait.ts';
 import { configMap, secret, uses, workload } from '../test/support/workloads.ts';
 
 const NAMESPACES = 100;
-const OPT_INS = { 'knockon.dev/on-change': 'restart', 'reloader.stakater.com/auto': 'true', 'wave.pusher.com/update-on-config-change': 'true' };
+const OPT_INS = {
+  'knockon.dev/on-change': 'restart',
+  'reloader.stakater.com/auto': 'true',
+  'wave.pusher.com/update-on-config-change': 'true',
+};
 const AUDIT_POLICY = {
   apiVersion: 'audit.k8s.io/v1',
   kind: 'Policy',
@@ -29,9 +33,11 @@ export const nameOf = (index: number) => ({ namespace: `team-${index % NAMESPACE
 
 export async function inParallel<T>(items: T[], width: number, work: (item: T) => Promise<unknown>) {
   const queue = items.values();
-  await Promise.all(range(width).map(async () => {
-    for (const item of queue) await work(item);
-  }));
+  await Promise.all(
+    range(width).map(async () => {
+      for (const item of queue) await work(item);
+    }),
+  );
 }
 
 /** An API server and etcd, a driver that changes things and sees templates change, and the operator being measured. */
@@ -39,7 +45,13 @@ export async function startRig() {
   const folder = mkdtempSync(join(tmpdir(), 'knockon-bench-'));
   writeFileSync(join(folder, 'policy.json'), JSON.stringify(AUDIT_POLICY));
   const auditLog = join(folder, 'audit.log');
-  const cluster = await startCluster({ apiServerFlags: [`--audit-policy-file=${folder}/policy.json`, `--audit-log-path=${auditLog}`, '--audit-log-maxsize=4000'] });
+  const cluster = await startCluster({
+    apiServerFlags: [
+      `--audit-policy-file=${folder}/policy.json`,
+      `--audit-log-path=${auditLog}`,
+      '--audit-log-maxsize=4000',
+    ],
+  });
   const { client } = cluster;
   const stopping = new AbortController();
   const templates = new Map<string, string>();
@@ -52,20 +64,38 @@ export async function startRig() {
     rollouts: 0,
 
     async addWorkloads(indexes: number[], podParts = (name) => uses.both(name)) {
-      if (indexes[0] === 0) await cluster.apply(range(NAMESPACES).map((index) => ({ apiVersion: 'v1', kind: namespaces.kind, metadata: { name: `team-${index}` } })));
+      if (indexes[0] === 0)
+        await cluster.apply(
+          range(NAMESPACES).map((index) => ({
+            apiVersion: 'v1',
+            kind: namespaces.kind,
+            metadata: { name: `team-${index}` },
+          })),
+        );
       await inParallel(indexes, 8, async (index) => {
         const { name, namespace } = nameOf(index);
         const deployment = workload(name, { annotations: OPT_INS, ...podParts(name) });
-        await client.create(configMaps, configMap(name, { value: '0', filler: randomBytes(1024).toString('hex') }, { namespace }));
+        await client.create(
+          configMaps,
+          configMap(name, { value: '0', filler: randomBytes(1024).toString('hex') }, { namespace }),
+        );
         await client.create(secrets, secret(name, { password: randomBytes(16).toString('hex') }, { namespace }));
-        await client.create(deployments, { ...deployment, metadata: { ...deployment.metadata, namespace } }, { metadataOnly: true });
+        await client.create(
+          deployments,
+          { ...deployment, metadata: { ...deployment.metadata, namespace } },
+          { metadataOnly: true },
+        );
       });
     },
 
     addUnreferencedSecrets: (count: number, bytes: number) =>
       inParallel(range(count), 8, (index) => {
         const metadata = { namespace: nameOf(index).namespace, name: `unused-${index}` };
-        return client.create(secrets, { apiVersion: 'v1', kind: 'Secret', metadata, data: { blob: randomBytes(bytes).toString('base64') } }, { metadataOnly: true });
+        return client.create(
+          secrets,
+          { apiVersion: 'v1', kind: 'Secret', metadata, data: { blob: randomBytes(bytes).toString('base64') } },
+          { metadataOnly: true },
+        );
       }),
 
     watchTemplates: () =>
@@ -79,7 +109,12 @@ export async function startRig() {
           templates.set(name, template);
         };
         void (async () => {
-          for await (const event of listAndWatch(client, deployments, { clock: systemClock, signal: stopping.signal, connectionLife: 3_600_000, pageSize: 500 })) {
+          for await (const event of listAndWatch(client, deployments, {
+            clock: systemClock,
+            signal: stopping.signal,
+            connectionLife: 3_600_000,
+            pageSize: 500,
+          })) {
             if (event.type === 'page') event.objects.forEach(see);
             if (event.type === 'changed') see(event.object);
             if (event.type === 'listed') listed(undefined);
@@ -93,7 +128,10 @@ export async function startRig() {
     async change(index: number, direct: boolean) {
       const value = randomBytes(8).toString('hex');
       await client.patch(configMaps, nameOf(index), { data: { value } });
-      if (direct) await client.patch(deployments, nameOf(index), { spec: { template: { metadata: { annotations: { direct: value } } } } });
+      if (direct)
+        await client.patch(deployments, nameOf(index), {
+          spec: { template: { metadata: { annotations: { direct: value } } } },
+        });
     },
 
     /** For each, the milliseconds from sending the source's patch to seeing the template change. */
@@ -117,28 +155,53 @@ export async function startRig() {
       return performance.now() - startedAt;
     },
 
-    inTime: <T>(work: Promise<T>) => Promise.race([work, delay(600_000, 0, { ref: false }).then(() => Promise.reject(new Error('the operator delivered nothing for 10 minutes')))]),
+    inTime: <T>(work: Promise<T>) =>
+      Promise.race([
+        work,
+        delay(600_000, 0, { ref: false }).then(() =>
+          Promise.reject(new Error('the operator delivered nothing for 10 minutes')),
+        ),
+      ]),
 
     /** knockon gets a pod's credentials and its own rules. Another operator gets a KUBECONFIG too, and every right. */
     async startOperator(command?: string) {
       const everything = [{ scope: 'cluster', apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
-      const installed = await installOperator(cluster, { namespace: 'knockon', rules: (declared) => (command ? everything : declared) });
+      const installed = await installOperator(cluster, {
+        namespace: 'knockon',
+        rules: (declared) => (command ? everything : declared),
+      });
       const { server } = cluster.access;
       const kubeconfig = join(folder, 'kubeconfig');
-      writeFileSync(kubeconfig, kubeconfigFor(server, cluster.ca, readFileSync(join(installed.credentialsFolder, 'token'), 'utf8'), 'knockon'));
-      const pod = { KUBERNETES_SERVICE_HOST: server.hostname, KUBERNETES_SERVICE_PORT: server.port, KNOCKON_SERVICE_ACCOUNT_DIR: installed.credentialsFolder };
+      writeFileSync(
+        kubeconfig,
+        kubeconfigFor(server, cluster.ca, readFileSync(join(installed.credentialsFolder, 'token'), 'utf8'), 'knockon'),
+      );
+      const pod = {
+        KUBERNETES_SERVICE_HOST: server.hostname,
+        KUBERNETES_SERVICE_PORT: server.port,
+        KNOCKON_SERVICE_ACCOUNT_DIR: installed.credentialsFolder,
+      };
       const stdio = ['ignore', 'ignore', 'inherit'];
       port = await freePort();
       operator = command
         ? spawnTied('/bin/sh', ['-c', command], { env: { ...process.env, KUBECONFIG: kubeconfig }, stdio })
-        : spawnTied(process.execPath, [knockon, 'run', '--quiet-period=0s', '--log-format=json', `--listen=127.0.0.1:${port}`], { env: pod, stdio });
+        : spawnTied(
+            process.execPath,
+            [knockon, 'run', '--quiet-period=0s', '--log-format=json', `--listen=127.0.0.1:${port}`],
+            { env: pod, stdio },
+          );
     },
 
     /** What the operator has asked of the API server, but for its watches, its Lease, and looking whether a CRD has come. */
     requests({ leases = false } = {}) {
-      const entries = readFileSync(auditLog, 'utf8').split('\n').slice(0, -1).map((line) => JSON.parse(line));
+      const entries = readFileSync(auditLog, 'utf8')
+        .split('\n')
+        .slice(0, -1)
+        .map((line) => JSON.parse(line));
       const isProbe = ({ verb, responseStatus }) => verb === 'list' && responseStatus?.code === 404;
-      return entries.filter((entry) => entry.verb !== 'watch' && !isProbe(entry) && (entry.objectRef?.resource === 'leases') === leases);
+      return entries.filter(
+        (entry) => entry.verb !== 'watch' && !isProbe(entry) && (entry.objectRef?.resource === 'leases') === leases,
+      );
     },
 
     /** Resolves when the operator has begun, and then asked nothing for three seconds. */
@@ -154,11 +217,17 @@ export async function startRig() {
       if (hasEnded(operator)) throw new Error('the operator has ended');
     },
 
-    metric: async (name: string) => Number(new RegExp(`^${name} (\\S+)`, 'm').exec(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text())[1]),
+    metric: async (name: string) =>
+      Number(
+        new RegExp(`^${name} (\\S+)`, 'm').exec(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text())[1],
+      ),
 
     /** Of the operator's whole process group. Where there is no /proc, the peak is only the present size. */
     usage() {
-      const rows = execFileSync('ps', ['-A', '-o', 'pgid=,pid=,rss='], { encoding: 'utf8' }).trim().split('\n').map((row) => row.trim().split(/\s+/).map(Number));
+      const rows = execFileSync('ps', ['-A', '-o', 'pgid=,pid=,rss='], { encoding: 'utf8' })
+        .trim()
+        .split('\n')
+        .map((row) => row.trim().split(/\s+/).map(Number));
       const usage = { megabytes: 0, peakMegabytes: 0, cpu: 0 };
       for (const [, pid, kibibytes] of rows.filter(([group]) => group === operator.pid)) {
         const proc = (file) => (existsSync(`/proc/${pid}/${file}`) ? readFileSync(`/proc/${pid}/${file}`, 'utf8') : '');

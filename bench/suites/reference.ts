@@ -26,7 +26,10 @@ export async function run({ operator }: { operator?: string } = {}): Promise<voi
     const changes = singles.length + burst.length;
     const after = { requests: rig.requests().length, cpu: rig.usage().cpu };
     await delay(15_000);
-    const writesAtRest = rig.requests().slice(after.requests).filter(({ verb }) => !['get', 'list'].includes(verb));
+    const writesAtRest = rig
+      .requests()
+      .slice(after.requests)
+      .filter(({ verb }) => !['get', 'list'].includes(verb));
 
     report([
       ['Peak resident memory (MB)', rig.usage().peakMegabytes, 110],
