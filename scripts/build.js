@@ -9,6 +9,7 @@ const { metafile } = await build({
   outdir: 'dist',
   bundle: true,
   splitting: true,
+  loader: { '.html': 'text' },
   format: 'esm',
   platform: 'node',
   target: 'node20.19',

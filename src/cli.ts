@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import packageJson from '../package.json' with { type: 'json' };
 import { parseControllers } from './commands/flag-values.ts';
+import { addInspectingCommands } from './commands/inspect/flags.ts';
 import { addRunFlags, type RunFlags } from './commands/run/flags.ts';
 import { CONTROLLER_NAMES, type ControllerName } from './controllers/names.ts';
 import { ExplainedError } from './kube/errors.ts';
@@ -14,6 +15,14 @@ const program = new Command('knockon')
 addRunFlags(program.command('run').description('run the operator')).action(async (flags: RunFlags) =>
   (await import('./commands/run/run.ts')).run(flags),
 );
+
+program
+  .command('demo')
+  .description('play a short demo on a local control plane of its own')
+  .option('--keep', 'stay up afterwards, to play with')
+  .action(async (flags: { keep?: boolean }) => (await import('./commands/demo.ts')).demo(flags));
+
+addInspectingCommands(program);
 
 program
   .command('crds')

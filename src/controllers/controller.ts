@@ -1,5 +1,6 @@
 import type { Registry } from 'prom-client';
-import type { DeliveryMetrics } from '../delivery/metrics.ts';
+import type { DeliveryMetrics, DependentState } from '../delivery/metrics.ts';
+import type { Cause, Delivery } from '../delivery/record.ts';
 import type { Cache } from '../engine/cache.ts';
 import type { CustomKind } from '../engine/custom-kind.ts';
 import type { EventRecorder } from '../engine/events.ts';
@@ -11,7 +12,7 @@ import type { WriteGuard } from '../engine/write-guard.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Reference } from '../sources/reference.ts';
-import type { Sources } from '../sources/sources.ts';
+import type { SourceReader, Sources } from '../sources/sources.ts';
 import type { Settings } from './settings.ts';
 
 /** What `NAME/controller.ts` exports as `controller`. */
@@ -33,6 +34,35 @@ export interface DependentKind<T extends KubeObject = KubeObject> {
   references(object: T, view: View): Reference[];
   /** What a change in the content behind these references would cause. */
   effect(object: T, changed: readonly Reference[], view: View): Effect;
+
+  // The rest is for dependents that are not of our kinds, and so have no conditions to say it.
+
+  /** What the operator last recorded. Undefined for an object that it does not look after. */
+  standing?(object: T, view: View): Standing | undefined;
+  /** Whether its sources hold something that its record lacks. Undefined if the record was made under another key. */
+  isBehind?(now: Moment<T>): Promise<boolean | undefined>;
+  /** What the operator would do if it were settled on `before`, and found `after`. */
+  foresee?(before: Moment<T>, after: Moment<T>): Promise<Effect & { causes: Cause[] }>;
+}
+
+/** An object in one state of the world. */
+export interface Moment<T> {
+  object: T;
+  view: View;
+  sources: SourceReader;
+}
+
+export interface Standing {
+  /** `Unknown` is for what could not be checked. */
+  state: DependentState | 'Unknown';
+  reason?: string | undefined;
+  message?: string | undefined;
+  since?: number | undefined;
+  /** How it gets changes. */
+  onChange?: string;
+  lastDelivery?: Pick<Delivery, 'action' | 'causes' | 'startedAt' | 'finishedAt'> | undefined;
+  /** About its annotations. */
+  warnings?: readonly string[];
 }
 
 export interface Effect {

@@ -33,6 +33,11 @@ export function parseMode(text: string): Mode | 'never' | { problem: string } {
   return { problem: `it must be ${MODE_SPELLINGS}` };
 }
 
+export function formatMode(mode: Mode): string {
+  if (mode.action === 'http') return `http://:${mode.port}${mode.path}`;
+  return mode.action === 'signal' ? `signal:SIG${mode.signal}` : mode.action;
+}
+
 export function isHot(action: Action | Mode['action']): action is 'refresh' | 'http' | 'signal' {
   return action === 'refresh' || action === 'http' || action === 'signal';
 }

@@ -42,15 +42,19 @@ export function stateOfData(key: DigestKey, source: SourceId, data: SourceData):
 
 export function stateOf(key: DigestKey, source: SourceId, object: SourceObject, seenAt?: number): SourceState {
   const { annotations, managedFields } = object.metadata;
-  const ignored = splitList(annotations?.[IGNORE_KEYS]);
   const writers = ['data', 'binaryData', 'stringData'].flatMap((field) => managersOf(managedFields, field));
   const times = writers.flatMap(({ time }) => (time ? Date.parse(time) : []));
   return {
     digests: stateOfData(key, source, dataOf(source, object)).digests,
     immutable: object.immutable === true,
-    ignoredKeys: ignored.includes('*') ? 'all' : ignored.length > 0 ? ignored : NO_KEYS,
+    ignoredKeys: ignoredKeysIn(annotations),
     urgent: annotations?.[URGENT]?.trim().toLowerCase() === 'true',
     writtenAt: times.length > 0 ? Math.max(...times) : undefined,
     seenAt,
   };
+}
+
+export function ignoredKeysIn(annotations: Record<string, string> | undefined): SourceState['ignoredKeys'] {
+  const keys = splitList(annotations?.[IGNORE_KEYS]);
+  return keys.includes('*') ? 'all' : keys.length > 0 ? keys : NO_KEYS;
 }

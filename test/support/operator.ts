@@ -83,7 +83,7 @@ export class TestOperator {
     };
     const given = Object.entries(flags).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
     const env = {
-      KUBERNETES_SERVICE_HOST: '127.0.0.1',
+      KUBERNETES_SERVICE_HOST: 'localhost',
       KUBERNETES_SERVICE_PORT: this.proxy.url.port,
       KNOCKON_SERVICE_ACCOUNT_DIR: this.credentialsFolder,
       ...this.options.env,

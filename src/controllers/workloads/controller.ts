@@ -1,17 +1,15 @@
-import { actionFor } from '../../delivery/mode.ts';
 import { allow, READ } from '../../engine/rbac.ts';
-import type { View } from '../../engine/view.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { controllerRevisions, disruptionBudgets, jobs, namespaces, pods, replicaSets } from '../../kube/resources.ts';
-import type { Reference } from '../../sources/reference.ts';
-import type { Controller, DependentKind, Effect } from '../controller.ts';
+import type { Controller } from '../controller.ts';
 import { WORKLOAD_KINDS } from '../workload-settings.ts';
+import { workloadDependents } from './dependents.ts';
 import { workloadKinds } from './kinds.ts';
 import { WorkloadReconciler } from './reconcile.ts';
-import { asManaged, namespaceLabels, referencesOf, type Scope, templateHolder } from './references.ts';
+import { namespaceLabels } from './references.ts';
 import { Reports } from './reports.ts';
 import { RolloutCap } from './rollout-cap.ts';
-import { recordOf, type Workload, workloadWatches } from './workload.ts';
+import { type Workload, workloadWatches } from './workload.ts';
 
 const OPTIONAL_KINDS = ['Rollout', 'CronJob', 'Job'];
 
@@ -38,21 +36,7 @@ export const controller: Controller = {
     allow('cluster', ['list', 'watch'], namespaces, { feature: 'namespace-selector' }),
   ],
 
-  dependents(settings) {
-    const scope = { settings, watches: workloadWatches(settings.workloads, { everyTemplate: true }) };
-    const alsoReads = settings.workloads.namespaceSelector ? [namespaceLabels] : [];
-    return [...scope.watches.values()].map((watch): DependentKind<Workload> => ({
-      watch,
-      alsoReads,
-      references(workload, view) {
-        const managed = asManaged(workload, view, scope);
-        return managed
-          ? referencesOf(managed, recordOf(workload), view, scope)
-          : [...(templateHolder(workload, view, scope)?.template?.references ?? [])];
-      },
-      effect: (workload, changed, view) => effectOn(workload, changed, view, scope),
-    }));
-  },
+  dependents: workloadDependents,
 
   setUp(runtime) {
     const { settings, cache } = runtime;
@@ -71,9 +55,3 @@ export const controller: Controller = {
     );
   },
 };
-
-function effectOn(workload: Workload, changed: readonly Reference[], view: View, scope: Scope): Effect {
-  const policy = asManaged(workload, view, scope)?.policy;
-  if (!policy) return { action: 'none', why: 'it has not opted in' };
-  return actionFor(policy.mode, changed, false);
-}

@@ -17,7 +17,7 @@ import { firstClosedGate } from './gates.ts';
 import { Notices } from './notices.ts';
 import { predecessorsOf } from './order.ts';
 import { missedChange } from './peers/adoption.ts';
-import { asManaged, isInScope, type Managed, type Scope } from './references.ts';
+import { asManaged, isInScope, type Managed, type Scope, staysSuspended } from './references.ts';
 import type { Reports } from './reports.ts';
 import type { RolloutCap } from './rollout-cap.ts';
 import { podsOf, situationOf } from './situation.ts';
@@ -180,7 +180,7 @@ async function decideOn(matter: Case, warnings: readonly string[]): Promise<Deci
     warned: warnings.length > 0 ? situation.key.digest('warnings', ...warnings) : undefined,
   };
   if (!situation.record) return { record: { ...record, delivery: await missedChange(matter) } };
-  if (owed && managed.workload.suspended && !managed.policy.overridesSuspend) {
+  if (owed && staysSuspended(managed)) {
     return { record: { ...record, template: situation.template.digest, sources: owed.sources, pending: undefined } };
   }
   const leftToTheirRollout = record.delivery?.action === 'rollout' && record.delivery !== situation.record.delivery;

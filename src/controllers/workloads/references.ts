@@ -57,6 +57,10 @@ export function asManaged(workload: Workload, view: View, scope: Scope): Managed
   return { workload, policy, holder, template: holder.template };
 }
 
+export function staysSuspended({ workload, policy }: Managed): boolean {
+  return workload.suspended === true && !policy.overridesSuspend;
+}
+
 /** Every reference of a managed workload. Those that its policy does not follow are there, with no key that counts. */
 export function referencesOf(
   { workload, policy, template }: Managed,

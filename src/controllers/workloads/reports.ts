@@ -1,9 +1,10 @@
 import { type Owed, unfinished } from '../../delivery/decide.ts';
 import { needsAttention } from '../../delivery/holds.ts';
+import type { DependentState } from '../../delivery/metrics.ts';
 import { type Action, type DeliveryRecord, describeCauses } from '../../delivery/record.ts';
 import type { Subject } from '../../engine/events.ts';
 import { keyOf } from '../../kube/objects.ts';
-import type { Runtime } from '../controller.ts';
+import type { Runtime, Standing } from '../controller.ts';
 import { workloadKinds } from './kinds.ts';
 import { ReloaderReports } from './peers/reloader-reports.ts';
 import type { Workload } from './workload.ts';
@@ -78,13 +79,23 @@ export class Reports {
   }
 
   state({ kind, metadata }: Workload, record: DeliveryRecord, isWaiting: boolean): void {
-    const [state, reason] = record.hold
-      ? [record.hold.state, record.hold.reason]
-      : isWaiting
-        ? (['Waiting', 'QuietPeriod'] as const)
-        : ([unfinished(record) ? 'Delivering' : 'Current', ''] as const);
+    const { state, reason } = stateOf(record, isWaiting);
     this.#runtime.deliveries.setState(kind, keyOf(metadata), state, reason);
   }
+}
+
+export function stateOf(record: DeliveryRecord, isWaiting = false): Standing & { state: DependentState } {
+  const { hold, delivery } = record;
+  if (hold) return hold;
+  if (isWaiting) return { state: 'Waiting', reason: 'QuietPeriod' };
+  const open = unfinished(record);
+  if (!open) return { state: 'Current', since: delivery?.finishedAt };
+  return {
+    state: 'Delivering',
+    reason: 'UnderWay',
+    message: `Pods are getting the change to ${describeCauses(open.causes)}.`,
+    since: open.startedAt,
+  };
 }
 
 function hasArrived(record: DeliveryRecord): boolean {

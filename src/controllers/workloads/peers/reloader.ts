@@ -10,6 +10,7 @@ const EXCLUDE_LISTS: Record<SourceKind, string> = {
   ConfigMap: 'configmaps.exclude.reloader.stakater.com/reload',
   Secret: 'secrets.exclude.reloader.stakater.com/reload',
 };
+const STRATEGY = 'reloader.stakater.com/rollout-strategy';
 const LONGEST_PATTERN = 500;
 const MOST_PATTERNS = 50;
 
@@ -52,9 +53,16 @@ export function reloaderPolicy(workload: Annotated, settings: WorkloadSettings):
     SOURCE_KINDS.every((each) => policy.follows[each] === 'none') && policy.also.length + policy.patterns.length === 0;
   if (followsNothing && policy.warnings.length === 0) return undefined;
 
+  const known = [...Object.values(names), ...Object.values(EXCLUDE_LISTS), STRATEGY, csi].filter(
+    (name) => name !== names.ignoreAnnotation && name !== names.searchMatchAnnotation,
+  );
+  for (const name of Object.keys({ ...template, ...own }).filter(
+    (name) => name.includes('reloader.stakater.com/') && !known.includes(name),
+  )) {
+    policy.warnings.push(`${name} means nothing on a workload, to Reloader or to knockon.`);
+  }
   policy.overridesSuspend = SOURCE_KINDS.every((each) => policy.follows[each] === 'none');
-  if (kind === 'Rollout' && own['reloader.stakater.com/rollout-strategy'] === 'restart')
-    policy.mode = { action: 'evict' };
+  if (kind === 'Rollout' && own[STRATEGY] === 'restart') policy.mode = { action: 'evict' };
   if (kind === 'Deployment') addPause(policy, own, names);
   return policy;
 }

@@ -1,0 +1,93 @@
+import { Command } from 'commander';
+import * as z from 'zod';
+import type { ControllerName } from '../../controllers/names.ts';
+import type { Settings } from '../../controllers/settings.ts';
+import { LEASE_NAME } from '../../engine/leader.ts';
+import type { Client } from '../../kube/client.ts';
+import { SECOND, systemClock } from '../../kube/clock.ts';
+import { ExplainedError, hasStatus, messageOf } from '../../kube/errors.ts';
+import { parseJson } from '../../kube/json.ts';
+import { leases } from '../../kube/resources.ts';
+import { addRunFlags, ARGUMENTS_ANNOTATION, type RunFlags, settingsFrom } from '../run/flags.ts';
+
+/** The knockon of a cluster, as far as its Lease shows it. */
+export interface Operator {
+  /** `absent`: it has no Lease. `hidden`: we may not look. */
+  presence: 'running' | 'stopped' | 'absent' | 'hidden';
+  settings: Settings;
+  /** Absent where that is not known. */
+  controllers?: readonly ControllerName[];
+}
+
+const USUAL_NAMESPACE = 'knockon';
+const SILENT_FOR = 20 * SECOND;
+
+/** What `knockon run` would make of these arguments. */
+export function operatorRunWith(
+  args: readonly string[],
+  namespace = USUAL_NAMESPACE,
+): Pick<Operator, 'settings' | 'controllers'> {
+  const command = addRunFlags(new Command())
+    .exitOverride()
+    .configureOutput({ writeErr: () => undefined, writeOut: () => undefined });
+  try {
+    const flags = command.parse(args, { from: 'user' }).opts<RunFlags>();
+    return { settings: settingsFrom(flags, namespace, {}), controllers: flags.controllers };
+  } catch (error) {
+    throw new ExplainedError(`the operator's flags are not understood: ${messageOf(error).replace(/^error: /, '')}`);
+  }
+}
+
+/** Of several, it picks one that runs and that watches the namespace `about`. */
+export async function findOperator(
+  client: Client,
+  namespace: string | undefined,
+  about: string | undefined,
+): Promise<Operator> {
+  const unknown = { settings: operatorRunWith([], namespace).settings };
+  const found = await findLeases(client, namespace);
+  if (!found) return { presence: 'hidden', ...unknown };
+  const now = client.transport.serverTime(systemClock.now());
+  const operators = found.map(({ metadata, spec }): Operator => {
+    const presence =
+      spec?.holderIdentity && now - Date.parse(spec.renewTime ?? '') < SILENT_FOR ? 'running' : 'stopped';
+    const args = z
+      .array(z.string())
+      .catch([])
+      .parse(parseJson(metadata.annotations?.[ARGUMENTS_ANNOTATION] ?? ''));
+    try {
+      return { presence, ...operatorRunWith(args, metadata.namespace) };
+    } catch {
+      // A newer knockon has flags that this one does not know.
+      return { presence, settings: operatorRunWith([], metadata.namespace).settings };
+    }
+  });
+  const rank = ({ presence, settings }: Operator): number =>
+    2 * Number(about === undefined || (settings.namespaces?.includes(about) ?? true)) + Number(presence === 'running');
+  return operators.sort((a, b) => rank(b) - rank(a))[0] ?? { presence: 'absent', ...unknown };
+}
+
+type Lease = NonNullable<typeof leases.objectType>;
+
+async function findLeases(client: Client, namespace: string | undefined): Promise<Lease[] | undefined> {
+  const unlessForbidden = (error: unknown): undefined => {
+    if (!hasStatus(error, 403)) throw error;
+  };
+  const everywhere = namespace
+    ? undefined
+    : await client.list(leases, { fieldSelector: `metadata.name=${LEASE_NAME}` }).catch(unlessForbidden);
+  if (everywhere) return everywhere;
+  const one = client.get(leases, { namespace: namespace ?? USUAL_NAMESPACE, name: LEASE_NAME });
+  return one.then((lease) => (lease ? [lease] : namespace ? [] : undefined), unlessForbidden);
+}
+
+export function noteOn({ presence }: Operator): string[] {
+  if (presence === 'absent')
+    return ['knockon is not installed here, so nothing is delivered; this is what it would do with its default flags'];
+  if (presence === 'stopped') return ['no operator is running, so nothing is being delivered'];
+  return presence === 'hidden'
+    ? [
+        "you may not read knockon's Lease, so whether it runs, and with which flags, is unknown; try --operator-namespace",
+      ]
+    : [];
+}

@@ -1,0 +1,95 @@
+import { Client } from '../../kube/client.ts';
+import { systemClock as clock } from '../../kube/clock.ts';
+import { Discovery } from '../../kube/discovery.ts';
+import { hasStatus } from '../../kube/errors.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import { type Resource, resourceName } from '../../kube/resources.ts';
+import { Transport } from '../../kube/transport.ts';
+import { findCredentials } from '../connect.ts';
+import { type KnownKind, loadKinds, watchesFor } from './dependents.ts';
+import type { ClusterFlags } from './flags.ts';
+import { findOperator, noteOn, type Operator } from './operator.ts';
+import { Snapshot } from './snapshot.ts';
+
+/** A cluster, reached with the user's own rights. */
+export interface Connection {
+  client: Client;
+  flags: ClusterFlags;
+  /** From `-n`, or the context. */
+  namespace: string;
+}
+
+export interface Survey {
+  operator: Operator;
+  kinds: KnownKind[];
+  view: Snapshot;
+  /** What the reader should know, such as what had to be left out. */
+  notes: Set<string>;
+  /** Whether something could not be read. */
+  partial: boolean;
+}
+
+export interface Reach {
+  /** Absent: the whole cluster, or as much as the user may see, which may be only the namespace of the connection. */
+  namespace?: string | undefined;
+  /** In place of what the Lease says. */
+  operator?: Pick<Operator, 'settings' | 'controllers'> | undefined;
+  /** Sees each object whole, before it is trimmed. */
+  onObject?: (resource: Resource, object: KubeObject) => void;
+}
+
+export async function connect(flags: ClusterFlags): Promise<Connection> {
+  const credentials = await findCredentials(flags, clock);
+  return {
+    client: new Client(new Transport(credentials, { clock })),
+    flags,
+    namespace: flags.namespace ?? credentials.namespace,
+  };
+}
+
+/** Lists all that any controller's references rest on. Of sources it takes only the metadata. */
+export async function survey({ client, flags, namespace: home }: Connection, reach: Reach = {}): Promise<Survey> {
+  const operator = {
+    ...(await findOperator(client, flags.operatorNamespace, flags.allNamespaces ? undefined : home)),
+    ...reach.operator,
+  };
+  const kinds = await loadKinds(operator);
+  const view = new Snapshot(watchesFor(kinds));
+  const discovery = new Discovery(client);
+  const [unseen, seenAtHomeOnly]: [string[], string[]] = [[], []];
+
+  /** False if that is forbidden. */
+  const load = async (resource: Resource, metadataOnly: boolean, namespace: string | undefined): Promise<boolean> => {
+    try {
+      for await (const { items } of client.pages(resource, { namespace, metadataOnly, pageSize: 500 })) {
+        for (const object of items) {
+          view.put(resource, object);
+          reach.onObject?.(resource, object);
+        }
+      }
+    } catch (error) {
+      // The server checks rights before it looks for the kind, and a kind that is not installed hides nothing.
+      if (hasStatus(error, 403)) return !(await discovery.find(resource));
+      if (!hasStatus(error, 404)) throw error;
+    }
+    return true;
+  };
+  const wanted = view.resources.filter(
+    ({ resource }) => reach.namespace === undefined || resource.namespaced || resource.kind === 'Namespace',
+  );
+  await Promise.all(
+    wanted.map(async ({ resource, metadataOnly }) => {
+      if (await load(resource, metadataOnly, reach.namespace)) return;
+      const atHome = reach.namespace === undefined && resource.namespaced && (await load(resource, metadataOnly, home));
+      (atHome ? seenAtHomeOnly : unseen).push(resourceName(resource));
+    }),
+  );
+
+  const notes = new Set(noteOn(operator));
+  if (unseen.length > 0) notes.add(`left out, since you may not list them: ${unseen.sort().join(', ')}`);
+  if (seenAtHomeOnly.length > 0)
+    notes.add(
+      `left out beyond namespace ${home}, since you may not list them there: ${seenAtHomeOnly.sort().join(', ')}`,
+    );
+  return { operator, kinds, view, notes, partial: unseen.length + seenAtHomeOnly.length > 0 };
+}
