@@ -83,7 +83,8 @@ export class TestOperator {
     };
     const given = Object.entries(flags).flatMap(([name, value]) => (value ? [`--${name}=${value}`] : []));
     const env = {
-      KUBERNETES_SERVICE_HOST: 'localhost',
+      // Whichever name for loopback the server's certificate has.
+      KUBERNETES_SERVICE_HOST: this.cluster.plane ? '127.0.0.1' : 'localhost',
       KUBERNETES_SERVICE_PORT: this.proxy.url.port,
       KNOCKON_SERVICE_ACCOUNT_DIR: this.credentialsFolder,
       ...this.options.env,
