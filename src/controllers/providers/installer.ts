@@ -93,6 +93,7 @@ export class Installer {
 
     const pause = pauseHolding(pass.view, provider.namespace);
     if (pause) throw new Failure('Paused', pause, 'event');
+    const changes = withoutVariableValues(listSome(plan.changes), inputs.variables);
     const count = (result: 'success' | 'failure' | 'dry-run'): void =>
       this.#runtime.deliveries.count(provider.kind.resource.kind, action, result);
     try {
@@ -103,13 +104,11 @@ export class Installer {
       if (running.length > 0) await stopOldVersion(pass.client, running);
       const applied = await applyPlan(target, plan, save);
       count('success');
-      report.normal(
-        EVENT_OF[action],
-        `${release.version}: ${withoutVariableValues(listSome(plan.changes), inputs.variables)}`,
-      );
+      report.normal(EVENT_OF[action], `the ${action} of ${release.version} changed ${changes}`);
       return applied;
     } catch (error) {
       if (!(error instanceof Failure)) count(error instanceof DryRunStop ? 'dry-run' : 'failure');
+      if (error instanceof DryRunStop) throw new DryRunStop(`dry run: would ${action}, and change ${changes}`);
       throw error;
     }
   }

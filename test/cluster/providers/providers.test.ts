@@ -426,6 +426,15 @@ describe('knockon', () => {
     expect(others.map(({ path }) => path)).toEqual([`/api/v1/namespaces/${operator.namespace}/secrets`]);
   });
 
+  it('says in a dry run what it would change', async () => {
+    await operator.restart([...args(), '--dry-run']);
+    const writes = operator.writes.length;
+    await apply(secret('refused', { PASSWORD: 'hunter2-dry' }));
+    await until(() => operator.log.includes('would re-install, and change Secret capi-system/refused-credentials'));
+    expect(await operator.metric('knockon_deliveries_total', { result: 'dry-run' })).toBeGreaterThan(0);
+    expect(operator.writes.slice(writes)).toEqual([]);
+  });
+
   it('has shown no value of a Secret', async () => {
     const said = operator.writes.filter(({ path }) => /\/(status|events)$/.test(path)).map(({ body }) => body);
     expect([operator.log, ...said].join()).not.toContain('hunter2');
