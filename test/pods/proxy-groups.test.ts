@@ -20,9 +20,7 @@ loadImage(IMAGE, {
 });
 const proxyNamespace = await cluster.namespace('proxies');
 cluster.onStop(() => cluster.client.delete(namespaces, { name: proxyNamespace }));
-// The fault proxy presents the node's certificate, which names localhost but not 127.0.0.1.
-const env = { KUBERNETES_SERVICE_HOST: 'localhost' };
-const operator = await startOperator(cluster, { controllers: ['proxy-groups'], proxyNamespace, env });
+const operator = await startOperator(cluster, { controllers: ['proxy-groups'], proxyNamespace });
 
 async function run(name: string, Server, capver: number, spec = {}) {
   const server = await new Server().start();

@@ -10,7 +10,7 @@ import { HeadscaleApi } from '../../stand-ins/headscale-api.ts';
 import { TailscaleApi } from '../../stand-ins/tailscale-api.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { startOperator } from '../../support/operator.ts';
-import { root } from '../../support/programs.ts';
+import { knockon, root } from '../../support/programs.ts';
 import { until } from '../../support/wait.ts';
 import { TestGroup } from './test-group.ts';
 
@@ -459,6 +459,14 @@ describe('one after another', () => {
     operator.proxy.intercept = () => undefined;
     await group.reaches('ProxyGroupCreating');
     expect(group.server.keys).toHaveLength(1);
+  });
+
+  test('knockon who finds a group by its credentials, and knockon status reads its state', async () => {
+    const ask = (...args) => cluster.run(process.execPath, [knockon, ...args]);
+    expect(await ask('who', 'secret/office', '-n', operator.namespace)).toMatch(
+      /proxygroup\/office.*nothing: the next call/,
+    );
+    expect(await ask('status', 'proxygroup/office')).toMatch(/office.*Current/);
   });
 
   test('groups are counted by type', async () => {
