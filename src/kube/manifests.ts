@@ -96,7 +96,7 @@ function jsonDocuments(text: string): Parsed[] | undefined {
 function* yamlDocuments(text: string): Generator<Parsed> {
   const lines = new LineCounter();
   const lineAt = (offset: number): number => lines.linePos(offset).line;
-  const bracketRun = new RegExp(`[[{]{${DEEPEST_NESTING * 10}}`).exec(text);
+  const bracketRun = new RegExp(`(?:[[{] ?){${DEEPEST_NESTING * 10}}`).exec(text);
   if (bracketRun)
     throw new ManifestError(
       text.slice(0, bracketRun.index).split('\n').length,

@@ -120,6 +120,10 @@ function fromConditions(object: CustomObject): Standing {
   if (!ready || ready.observedGeneration !== object.metadata.generation) return { state: 'Unknown' };
   const { reason, message } = ready;
   const since = Date.parse(ready.lastTransitionTime);
+  // A CertificateTarget stays Ready while one tenant's Secret is at fault.
+  const unresolved = findCondition(object, 'ResolvedRefs');
+  if (ready.status === 'True' && unresolved?.status === 'False')
+    return { state: 'Stale', reason, message: unresolved.message, since: Date.parse(unresolved.lastTransitionTime) };
   if (ready.status === 'True') return { state: 'Current', since };
   const state = /Stale/.test(reason)
     ? 'Stale'
