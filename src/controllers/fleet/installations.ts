@@ -100,6 +100,8 @@ export class InstallationReconciler implements Reconciler<Installation> {
       await ensureInstallation(pass.client, registration.metadata.name, member, wanted);
       return undefined;
     }
+    // Without waves every cluster is about to get its turn, and a write here would only be in the way.
+    if (!hold && spec.rollout?.maxUnavailable === undefined) return undefined;
     const patience = quietAt + TIME_TO_GET_TURN - clock.now();
     if (patience > 0) return { againIn: patience };
     return this.#wait(pass, status, cluster, hold ?? AWAITING_TURN);

@@ -19,7 +19,7 @@ import {
 } from './schema.ts';
 import { countStates, type Hold, removing, summarise } from './summary.ts';
 import { ensureInstallation } from './turns.ts';
-import { type Member, planWave, waveSize } from './waves.ts';
+import { type Member, planWave, type Turns, waveSize } from './waves.ts';
 
 /**
  * A pass looks at all of a registration's clusters, and each of them can wake it. So that the work does not grow
@@ -79,24 +79,38 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     if (this.#fleet.settings.dryRun && turns?.size)
       this.#fleet.deliveries.count(resource.kind, 're-install', 'dry-run');
 
-    const failures: unknown[] = [];
-    for (const member of members) {
-      const revision = turns?.has(member.cluster) ? turns.get(member.cluster) : member.installation?.spec.revision;
-      try {
-        member.installation = await ensureInstallation(pass.client, name, member, revision);
-      } catch (error) {
-        if (!(error instanceof ApiError)) throw error;
-        failures.push(error);
-      }
-    }
+    const refusal = await this.#ensureAll(pass, name, members, turns);
     const selected = new Set(members.map(({ cluster }) => cluster));
     const leaving = children.filter(({ spec }) => !selected.has(spec.clusterRef.name));
     await report(this.#fleet, pass, resource, registration, {
       clusters: countStates(members),
       conditions: problem ? readiness('stalled', problem.reason, problem.message) : summarise(members, leaving, hold),
     });
-    if (failures.length > 0) throw failures[0];
+    if (refusal) throw refusal;
     return untilQuiet > 0 ? { againIn: untilQuiet } : undefined;
+  }
+
+  /** Brings the members up to date. One that the API server refuses does not stop the others. */
+  async #ensureAll(
+    pass: Pass,
+    name: string,
+    members: Member[],
+    turns: Turns | undefined,
+  ): Promise<ApiError | undefined> {
+    let refusal: ApiError | undefined;
+    for (const member of members) {
+      // Nothing goes on a cluster before the finalizer that keeps it until it has been cleaned.
+      const cluster = this.#fleet.cache.get(fleetClusters.watch, { name: member.cluster });
+      if (!cluster || cluster.metadata.deletionTimestamp || !hasFinalizer(cluster, FINALIZER)) continue;
+      const revision = turns?.has(member.cluster) ? turns.get(member.cluster) : member.installation?.spec.revision;
+      try {
+        member.installation = await ensureInstallation(pass.client, name, member, revision);
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        refusal ??= error;
+      }
+    }
+    return refusal;
   }
 
   async #remove(registration: Registration, pass: Pass): Promise<Outcome> {
@@ -109,13 +123,12 @@ export class RegistrationReconciler implements Reconciler<Registration> {
   }
 }
 
-/** A cluster counts once it has the finalizer, which keeps it until what is installed there has been removed. */
 function membersOf(view: View, registration: string, { spec, release }: Loaded, children: Installation[]): Member[] {
   if (!spec) return [];
   const byName = new Map(children.map((installation) => [installation.metadata.name, installation]));
   return view
     .list(fleetClusters.watch, { where: ({ metadata }) => matchesSelector(spec.clusterSelector, metadata.labels) })
-    .filter((cluster) => !cluster.metadata.deletionTimestamp && hasFinalizer(cluster, FINALIZER))
+    .filter((cluster) => !cluster.metadata.deletionTimestamp)
     .map((cluster) => ({
       cluster: cluster.metadata.name,
       reachable: isReachable(cluster),

@@ -12,6 +12,9 @@ export interface Member {
   installation: Installation | undefined;
 }
 
+/** The new `spec.revision` of each cluster whose revision changes. */
+export type Turns = Map<string, Revision | undefined>;
+
 export type MemberState = Exclude<keyof Counts, 'total'>;
 
 /** A percentage is rounded down, but never to nothing. */
@@ -21,12 +24,9 @@ export function waveSize(maxUnavailable: number | string | undefined, clusters: 
   return size >= clusters ? Infinity : Math.max(1, Math.floor(size) || 1);
 }
 
-/**
- * Decides whose turn it is, from hashes and health alone. Gives the new `spec.revision` of each cluster whose
- * revision changes.
- */
-export function planWave(members: readonly Member[], size: number): Map<string, Revision | undefined> {
-  const turns = new Map<string, Revision | undefined>();
+/** Decides whose turn it is, from hashes and health alone. */
+export function planWave(members: readonly Member[], size: number): Turns {
+  const turns: Turns = new Map();
   const outdated = members.filter((member) => isOutdated(member) && !isLeaving(member));
   if (size === Infinity) return new Map(outdated.map(({ cluster, wanted }) => [cluster, wanted]));
 

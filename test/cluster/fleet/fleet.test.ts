@@ -1,3 +1,7 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { installations } from '../../../src/controllers/fleet/pairs.ts';
 import { configMaps, secrets } from '../../../src/kube/resources.ts';
@@ -20,8 +24,13 @@ import {
   secret,
 } from './hub.ts';
 
-const cluster = await startCluster();
-afterAll(() => cluster.stop());
+const folder = mkdtempSync(join(tmpdir(), 'knockon-fleet-'));
+const [certificateFile, keyFile] = ['admin.crt', 'admin.key'].map((name) => join(folder, name));
+const request = 'req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /O=system:masters/CN=admin';
+execFileSync('openssl', [...request.split(' '), '-out', certificateFile, '-keyout', keyFile], { stdio: 'ignore' });
+
+const cluster = await startCluster({ apiServerFlags: [`--client-ca-file=${certificateFile}`] });
+afterAll(() => cluster.stop().finally(() => rmSync(folder, { recursive: true })));
 const { client } = cluster;
 const operator = await startOperator(cluster, {
   controllers: ['fleet'],
@@ -240,6 +249,22 @@ describe.concurrent('a cluster', () => {
     await expect.poll(counts).toEqual({ current: 1 });
     expect(writes()).toHaveLength(1);
     expect((await hub.installation('rotate', 'rotate-a')).spec).toEqual(spec);
+  });
+
+  test('is reached with a client certificate, as Cluster API writes them, but only if its own is trusted', async ({
+    expect,
+  }) => {
+    const user = {
+      'client-certificate-data': readFileSync(certificateFile, 'base64'),
+      'client-key-data': readFileSync(keyFile, 'base64'),
+    };
+    const useCa = (ca) =>
+      hub.apply(secret('certified', { admin: kubeconfigOf({ ...cluster, ca }, undefined, user) }, {}));
+    await useCa(readFileSync(certificateFile, 'utf8'));
+    await hub.apply(fleetCluster('certified', { kubeconfigSecret: { name: 'certified', key: 'admin' } }));
+    await expect.poll(() => readyOf(hub.cluster('certified'))).toMatch(/^Unreachable: .*TLS verification failed/);
+    await useCa(cluster.ca);
+    await expect.poll(() => readyOf(hub.cluster('certified'))).toMatch(/^Reachable/);
   });
 
   test('is cleaned when it leaves the selector or is deleted, unless it is abandoned', async ({ expect }) => {
