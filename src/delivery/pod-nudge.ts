@@ -1,8 +1,7 @@
 import type { Client } from '../kube/client.ts';
 import { type Clock, SECOND } from '../kube/clock.ts';
-import { hasStatus } from '../kube/errors.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { pods } from '../kube/resources.ts';
+import { annotatePod } from './pods.ts';
 
 /** On a pod: `ID@TIME` after the first nudge of a delivery, and `ID` after the second. */
 export const NUDGED = 'knockon.dev/nudged';
@@ -33,13 +32,7 @@ export async function nudgePods(
   for (const { metadata } of targets) {
     const { write, againIn } = nextNudge(metadata.annotations?.[NUDGED], id, clock.now());
     if (againIn !== undefined) soonest = Math.min(soonest ?? againIn, againIn);
-    if (write === undefined) continue;
-    // The uid makes the server refuse a namesake.
-    const patch = { metadata: { uid: metadata.uid, annotations: { [NUDGED]: write } } };
-    await client.patch(pods, metadata, patch, { metadataOnly: true }).catch((error: unknown) => {
-      const gone = hasStatus(error, 404) || (hasStatus(error, 422) && error.fields.includes('metadata.uid'));
-      if (!gone) throw error;
-    });
+    if (write !== undefined) await annotatePod(client, metadata, { [NUDGED]: write });
   }
   return soonest;
 }

@@ -1,5 +1,6 @@
 import type { Pod, PodTemplateSpec } from 'kubernetes-types/core/v1.js';
 import type { Client } from '../kube/client.ts';
+import { hasStatus } from '../kube/errors.ts';
 import { controllerOf, type Metadata, type Stored } from '../kube/objects.ts';
 import { controllerRevisions, pods, replicaSets } from '../kube/resources.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
@@ -74,6 +75,26 @@ export async function listPods(client: Client, owner: PodOwner): Promise<OwnedPo
   });
 }
 
+/** Any change to its annotations makes the kubelet refresh the pod's files. Gives undefined if the pod has gone. */
+export async function annotatePod(
+  client: Client,
+  pod: Metadata,
+  annotations: Record<string, string>,
+): Promise<Metadata | undefined> {
+  try {
+    // The uid makes the server refuse a namesake.
+    return (await client.patch(pods, pod, { metadata: { uid: pod.uid, annotations } }, { metadataOnly: true }))
+      .metadata;
+  } catch (error) {
+    if (hasStatus(error, 404) || (hasStatus(error, 422) && error.fields.includes('metadata.uid'))) return undefined;
+    throw error;
+  }
+}
+
+export function isPodReady({ status }: Pick<Pod, 'status'>): boolean {
+  return status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+}
+
 const REVISION_LABEL = 'controller-revision-hash';
 
 function describePod({ metadata, spec, status }: Stored<Pod>): OwnedPod {
@@ -87,7 +108,7 @@ function describePod({ metadata, spec, status }: Stored<Pod>): OwnedPod {
     terminating: metadata.deletionTimestamp !== undefined,
     scheduled: spec?.nodeName !== undefined || status?.phase === 'Running',
     running: status?.phase === 'Running',
-    ready: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
+    ready: isPodReady({ status }),
     address: status?.podIP,
     hostNetwork: spec?.hostNetwork === true,
     sharesProcesses: spec?.shareProcessNamespace === true || spec?.hostPID === true,

@@ -1,12 +1,10 @@
 import type { WriteGuard } from '../engine/write-guard.ts';
 import type { Client } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
-import { hasStatus } from '../kube/errors.ts';
-import { pods as podResource } from '../kube/resources.ts';
 import { callPod, signalPod } from './call.ts';
 import type { Progress } from './holds.ts';
 import type { Mode } from './mode.ts';
-import type { OwnedPod } from './pods.ts';
+import { annotatePod, type OwnedPod } from './pods.ts';
 import { type Delivery, FINGERPRINT } from './record.ts';
 import { afterStep, type CallResult, planReload, PROGRESS, type ReloadPlan } from './reload-plan.ts';
 
@@ -62,16 +60,8 @@ async function takeStep(
     [FINGERPRINT]: progress.id,
     [PROGRESS]: JSON.stringify(afterStep(progress, result, reload.clock.now())),
   };
-  try {
-    const patch = { metadata: { uid: pod.metadata.uid, annotations } };
-    return {
-      ...pod,
-      metadata: (await reload.client.patch(podResource, pod.metadata, patch, { metadataOnly: true })).metadata,
-    };
-  } catch (error) {
-    if (hasStatus(error, 404) || (hasStatus(error, 422) && error.fields.includes('metadata.uid'))) return undefined;
-    throw error;
-  }
+  const metadata = await annotatePod(reload.client, pod.metadata, annotations);
+  return metadata && { ...pod, metadata };
 }
 
 function tell({ client, clock, guardWrite, mode, containers }: Reload, pod: OwnedPod): Promise<CallResult> {

@@ -31,8 +31,6 @@ export interface Reconciler<T extends KubeObject> {
   reconcile(object: T, pass: Pass): Promise<Outcome>;
   /** The object is gone: drop whatever is kept in memory for it. */
   forget?(key: string): void;
-  /** Whether this object goes to the front of the queue. */
-  isUrgent?(key: string): boolean;
 }
 
 export interface LoopOptions {
@@ -68,7 +66,7 @@ export class Loop<T extends KubeObject> {
 
   /** Asks for a pass over the object with this key. */
   wake(key: string, priority: Priority = 'normal'): void {
-    if (this.#running) this.#queue.add(key, this.#reconciler.isUrgent?.(key) ? 'urgent' : priority);
+    if (this.#running) this.#queue.add(key, priority);
   }
 
   /** Call once every cache has synced. */

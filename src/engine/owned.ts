@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { OwnerReference } from 'kubernetes-types/meta/v1.js';
-import { ExplainedError } from '../kube/errors.ts';
+import { ApiError, ExplainedError } from '../kube/errors.ts';
 import { canonicalJson, isJsonObject, sameJson } from '../kube/json.ts';
 import { controllerOf, type KubeObject, keyOf, type Manifest, type ObjectName } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
@@ -90,7 +90,7 @@ export async function applyOwned<T extends KubeObject>(
   const { resource } = watch;
   const desired = stamp(watch, owner, manifest);
   let live = await findOwned(pass, watch, owner, manifest.metadata);
-  if (!live) return { object: await pass.client.apply(resource, desired), result: 'created' };
+  if (!live) return { object: await apply(pass, resource, desired), result: 'created' };
 
   const managedFields = keepForeignFields
     ? undefined
@@ -104,11 +104,32 @@ export async function applyOwned<T extends KubeObject>(
     });
   }
   const { uid, resourceVersion } = live.metadata;
-  const object = await pass.client.apply(resource, {
+  const object = await apply(pass, resource, {
     ...desired,
     metadata: { ...desired.metadata, uid, resourceVersion },
   });
   return { object, result: 'updated' };
+}
+
+async function apply<T extends KubeObject>({ client }: Pass, resource: Resource<T>, manifest: Manifest): Promise<T> {
+  try {
+    return await client.apply(resource, manifest);
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    // Server-side apply answers 500 to a field that does not exist, which no retry will mend.
+    const status = error.message.includes('failed to create typed patch object') ? 422 : error.status;
+    // About a Secret, the server's message may quote a value.
+    const cause =
+      resource.kind === 'Secret'
+        ? [`HTTP ${error.status}`, error.reason, ...error.fields].filter(Boolean).join(', ')
+        : error.message;
+    throw new ApiError(
+      status,
+      `cannot write ${resource.kind} ${keyOf(manifest.metadata)}: ${cause}`,
+      error.reason,
+      error.fields,
+    );
+  }
 }
 
 function stamp(watch: OwnedWatch<KubeObject>, owner: Subject, manifest: OwnedManifest): Manifest {

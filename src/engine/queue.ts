@@ -1,15 +1,15 @@
 import type { Clock } from '../kube/clock.ts';
 
 /** `background` is for the flood of keys at start-up, which any real change overtakes. */
-export type Priority = 'urgent' | 'normal' | 'background';
+export type Priority = 'normal' | 'background';
 
-const PRIORITIES: readonly Priority[] = ['urgent', 'normal', 'background'];
+const PRIORITIES: readonly Priority[] = ['normal', 'background'];
 
 /** Keys that need a pass. A key waits at most once, and is handed to one worker at a time. */
 export class WorkQueue {
   readonly #clock: Clock;
   readonly #onReady: () => void;
-  readonly #ready: Record<Priority, Set<string>> = { urgent: new Set(), normal: new Set(), background: new Set() };
+  readonly #ready: Record<Priority, Set<string>> = { normal: new Set(), background: new Set() };
   /** Keys that are taken, each with the priority at which it was added again meanwhile. */
   readonly #taken = new Map<string, Priority | undefined>();
   readonly #delayed = new Map<string, { due: number; cancel: () => void }>();

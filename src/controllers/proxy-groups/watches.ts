@@ -1,3 +1,4 @@
+import { isPodReady } from '../../delivery/pods.ts';
 import { FINGERPRINT } from '../../delivery/record.ts';
 import { ownedWatchOf } from '../../engine/owned.ts';
 import { trimmedWatchOf } from '../../engine/view.ts';
@@ -30,7 +31,7 @@ export const proxyPods = trimmedWatchOf(resources.pods, {
   labels: { matchExpressions: [{ key: GROUP_LABEL, operator: 'Exists' }] },
   trim({ metadata, status }): ProxyPod {
     const started = status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state?.running?.startedAt;
-    const ready = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+    const ready = isPodReady({ status });
     return {
       metadata: { ...metadata, managedFields: undefined },
       ready: ready && !metadata.deletionTimestamp,

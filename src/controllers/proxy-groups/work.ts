@@ -5,8 +5,8 @@ import type { Pass } from '../../engine/loop.ts';
 import { applyOwned, findOwned, type OwnedWatch } from '../../engine/owned.ts';
 import { DryRunStop, type WriteGuard } from '../../engine/write-guard.ts';
 import { ApiError, hasStatus } from '../../kube/errors.ts';
-import { type KubeObject, keyOf } from '../../kube/objects.ts';
-import { secrets, statefulSets } from '../../kube/resources.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import { statefulSets } from '../../kube/resources.ts';
 import type { Runtime } from '../controller.ts';
 import type { ControlApi } from './control/api.ts';
 import type { ControlSession } from './control/sessions.ts';
@@ -84,7 +84,8 @@ export class Work {
       const result = error instanceof DryRunStop ? 'dry-run' : 'failure';
       if (delivers && !(error instanceof Obstacle) && !hasStatus(error, 409))
         this.runtime.deliveries.count(this.subject.resource.kind, delivers, result);
-      throw error instanceof ApiError ? explained(error, watch.resource.kind, keyOf(metadata)) : error;
+      if (!hasStatus(error, 422) || watch.resource.kind !== statefulSets.kind) throw error;
+      throw new ApiError(422, `${error.message}; check spec.statefulSet of its ProxyClass`, error.reason);
     }
   }
 
@@ -102,16 +103,4 @@ export class Work {
   lookAgainIn(delay: number): void {
     this.againIn = Math.min(this.againIn, delay);
   }
-}
-
-function explained(error: ApiError, kind: string, key: string): ApiError {
-  // Server-side apply answers 500 to a field that does not exist, which no retry will mend.
-  const status = error.message.includes('failed to create typed patch object') ? 422 : error.status;
-  // About a Secret, the server's message may quote the auth key.
-  const cause =
-    kind === secrets.kind
-      ? [`HTTP ${error.status}`, error.reason, ...error.fields].filter(Boolean).join(', ')
-      : error.message;
-  const mend = status === 422 && kind === statefulSets.kind ? '; check spec.statefulSet of its ProxyClass' : '';
-  return new ApiError(status, `cannot write ${kind} ${key}: ${cause}${mend}`, error.reason);
 }
