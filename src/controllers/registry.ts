@@ -15,7 +15,7 @@ export async function loadController(name: ControllerName): Promise<Controller> 
 export const engineRules: readonly Rule[] = [
   allow('watched', READ, configMaps, { feature: 'configmaps' }),
   allow('watched', READ, secrets, { feature: 'secrets' }),
-  allow('watched', ['create'], events),
+  allow('watched', ['get', 'create'], events),
   // RBAC cannot limit `create` by name.
   allow('operator', ['create'], leases),
   allow('operator', ['get', 'patch'], leases, { resourceNames: [LEASE_NAME] }),

@@ -1,6 +1,6 @@
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import type { Client } from '../kube/client.ts';
-import { type Clock, MINUTE } from '../kube/clock.ts';
+import { type Clock, MINUTE, SECOND, sleep } from '../kube/clock.ts';
 import { messageOf } from '../kube/errors.ts';
 import { formatMicroTime, keyOf, type Metadata } from '../kube/objects.ts';
 import { events, type Resource } from '../kube/resources.ts';
@@ -31,6 +31,9 @@ export interface RecorderOptions {
 const LONGEST_BACKLOG = 10_000;
 const LONGEST_NOTE = 1000;
 const REPEAT_WARNINGS_AFTER = 30 * MINUTE;
+/** Events wait for a lull in the work that they tell of, but not for long, since a crash loses those that are unsent. */
+const LULL = 20;
+const LONGEST_WAIT_FOR_LULL = 3 * SECOND;
 
 /** Logs what happened, and records it as an Event in the background. An Event never delays or fails a pass. */
 export class EventRecorder {
@@ -52,7 +55,7 @@ export class EventRecorder {
     this.#record({ subject, type: 'Normal', reason, note, time: this.#options.clock.now() });
   }
 
-  /** The same Warning is not repeated for half an hour, so a retry loop may call this freely. */
+  /** The same Warning is not repeated while the cluster still has it, so a retry loop, or a restarted knockon, may call this freely. */
   warning(subject: Subject, reason: string, note: string): void {
     const time = this.#options.clock.now();
     for (const [warning, raisedAt] of this.#warned) {
@@ -83,7 +86,10 @@ export class EventRecorder {
 
   /** One at a time, so that in a burst the deliveries themselves go first. */
   async #sendAll(client: Client): Promise<void> {
+    const { clock } = this.#options;
     for (let event = this.#backlog.shift(); event; event = this.#backlog.shift()) {
+      const isBusy = (): boolean => Math.abs(clock.now() - (this.#backlog.at(-1) ?? event).time) < LULL;
+      while (isBusy() && clock.now() - event.time < LONGEST_WAIT_FOR_LULL) await sleep(clock, LULL);
       await this.#send(client, event).catch((error: unknown) =>
         this.#options.log.warn({}, `could not record an Event: ${messageOf(error)}`),
       );
@@ -94,11 +100,14 @@ export class EventRecorder {
   async #send(client: Client, { subject, type, reason, note, time }: Unsent): Promise<void> {
     const { name, namespace, uid } = subject.metadata;
     const { apiVersion, kind } = subject.resource;
+    // A Warning is named for what it says, which is how a later process finds that it was raised.
+    const suffix =
+      type === 'Warning' ? createHash('sha256').update(`${uid} ${reason} ${note}`).digest() : randomBytes(8);
     const event = {
       apiVersion: events.apiVersion,
       kind: events.kind,
       metadata: {
-        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${randomBytes(8).toString('hex')}`,
+        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix.toString('hex', 0, 8)}`,
         namespace: namespace ?? 'default',
       },
       eventTime: formatMicroTime(time),
@@ -110,6 +119,7 @@ export class EventRecorder {
       reportingController: 'knockon.dev/knockon',
       reportingInstance: this.#options.instance.slice(0, 128),
     };
+    if (type === 'Warning' && (await client.get(events, event.metadata, { metadataOnly: true }))) return;
     await client.create(events, event, { metadataOnly: true });
   }
 }

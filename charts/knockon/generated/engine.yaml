@@ -26,6 +26,7 @@ rules:
     resources:
       - events
     verbs:
+      - get
       - create
   - scope: operator
     apiGroups:

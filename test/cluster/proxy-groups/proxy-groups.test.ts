@@ -487,7 +487,7 @@ describe('one after another', () => {
     await operator.restart();
     await operator.idle();
     // What is still wrong is warned of again.
-    expect(operator.writes.slice(from).filter(({ body }) => !body.includes('"type":"Warning"'))).toEqual([]);
+    expect(operator.writes.slice(from)).toEqual([]);
 
     const read = () => client.get(statefulSets, { namespace, name: 'rolling' });
     const before = await read();
