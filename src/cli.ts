@@ -4,6 +4,7 @@ import packageJson from '../package.json' with { type: 'json' };
 import { parseControllers } from './commands/flag-values.ts';
 import { addInspectingCommands } from './commands/inspect/flags.ts';
 import { addRunFlags, type RunFlags } from './commands/run/flags.ts';
+import { keepHeapSmall } from './commands/run/small-heap.ts';
 import { CONTROLLER_NAMES, type ControllerName } from './controllers/names.ts';
 import { ExplainedError } from './kube/errors.ts';
 
@@ -12,9 +13,10 @@ const program = new Command('knockon')
   .version(packageJson.version)
   .showHelpAfterError('(add --help to see the flags)');
 
-addRunFlags(program.command('run').description('run the operator')).action(async (flags: RunFlags) =>
-  (await import('./commands/run/run.ts')).run(flags),
-);
+addRunFlags(program.command('run').description('run the operator')).action(async (flags: RunFlags) => {
+  keepHeapSmall();
+  await (await import('./commands/run/run.ts')).run(flags);
+});
 
 program
   .command('demo')

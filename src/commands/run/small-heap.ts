@@ -1,0 +1,11 @@
+import { setFlagsFromString } from 'node:v8';
+
+/**
+ * V8 sizes its heap for the machine, and lets garbage pile up to several times what is live. An operator is small
+ * and runs for months, so it collects sooner: a third less memory for a little more CPU. These are set here, not on
+ * the command line, so that they hold however knockon is started.
+ */
+export function keepHeapSmall(): void {
+  setFlagsFromString('--optimize-for-size');
+  setFlagsFromString('--semi-space-growth-factor=1');
+}
