@@ -93,6 +93,11 @@ export class Playground {
     return this.#seen.get(name)?.rollouts;
   }
 
+  /** Those of its rollouts that knockon began. */
+  restarts(name): number {
+    return this.#seen.get(name).restarts;
+  }
+
   record(name) {
     return parseRecord(this.get(name)?.metadata.annotations?.[RECORD]);
   }
@@ -175,7 +180,10 @@ export class Playground {
         before?.object.metadata.uid === object.metadata.uid
           ? before.rollouts + Number(before.template !== template)
           : 0;
-      this.#seen.set(object.metadata.name, { resource, object, template, rollouts });
+      const fingerprint = object.spec.template?.metadata?.annotations?.[FINGERPRINT];
+      const restarts =
+        (before?.restarts ?? 0) + Number(fingerprint !== undefined && fingerprint !== before?.fingerprint);
+      this.#seen.set(object.metadata.name, { resource, object, template, rollouts, fingerprint, restarts });
     };
     const options = {
       namespace: this.namespace,

@@ -57,8 +57,8 @@ async function addForecast(result: Forecast, dependent: Dependent, worlds: World
   const consume = ({ sources, view }: World, references: typeof has): Promise<Consumed[]> =>
     readConsumption(sources, view, references, id.namespace);
   const [was, is] = [await consume(before, had), await consume(after, has)];
-  const missing = describeMissing(is);
-  if (missing && missing !== describeMissing(was)) result.breaks.push({ ...id, message: missing });
+  const message = wouldBreak(was, is);
+  if (message) result.breaks.push({ ...id, message });
   if (!earlier) return;
 
   const { key } = after.sources;
@@ -70,6 +70,12 @@ async function addForecast(result: Forecast, dependent: Dependent, worlds: World
   else if (foreseen.action !== 'none' && foreseen.action !== 'notify') result.deliveries.push({ ...id, ...foreseen });
   else if (changes.length > 0 && kind.standing)
     result.undelivered.push({ ...id, ...foreseen, causes: causesOf(changes) });
+}
+
+/** What would be missing that is not missing already. */
+function wouldBreak(was: readonly Consumed[], is: readonly Consumed[]): string | undefined {
+  const already = new Set(was.map((consumed) => describeMissing([consumed])));
+  return describeMissing(is.filter((consumed) => !already.has(describeMissing([consumed]))));
 }
 
 /** For dependents with no pods of their own, a source that comes or goes is a change like any other. */
@@ -99,7 +105,7 @@ function foreseeGenerally(
     },
     { references: gone.flatMap(({ references }) => references), object: earlier, view: before.view },
   ].flatMap(({ references, object, view }) =>
-    references.length > 0 && !describeMissing(is) ? kind.effect(object, references, view) : [],
+    references.length > 0 && !wouldBreak(was, is) ? kind.effect(object, references, view) : [],
   );
   const effect = effects.find(({ action }) => action !== 'none');
   if (effect) return { ...effect, causes };

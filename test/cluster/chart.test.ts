@@ -1,0 +1,157 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { generatedChartFiles } from '../../scripts/chart-files.ts';
+import { operatorRunWith } from '../../src/commands/inspect/operator.ts';
+import { CONTROLLER_NAMES } from '../../src/controllers/names.ts';
+import { engineRules, loadController } from '../../src/controllers/registry.ts';
+import { parseManifests } from '../../src/kube/manifests.ts';
+import { startCluster } from '../support/cluster.ts';
+import { knockonCommand } from '../support/command.ts';
+import { rbacFor } from '../support/permissions.ts';
+import { findProgram, root } from '../support/programs.ts';
+
+const helm = await findProgram('helm', 'kubernetes-helm');
+const actionlint = await findProgram('actionlint', 'actionlint');
+const chart = join(root, 'charts/knockon');
+const setting = (values) => ['image.repository=example/knockon', ...values].flatMap((value) => ['--set', value]);
+const render = (...values) =>
+  parseManifests(
+    execFileSync(helm, ['template', 'knockon', chart, '-n', 'knockon', '--kube-version=1.34.0', ...setting(values)], {
+      encoding: 'utf8',
+      stdio: 'pipe',
+      maxBuffer: 2 ** 26,
+    }),
+  );
+const grants = (manifests) =>
+  [
+    ...new Set(
+      manifests.flatMap(({ metadata, rules = [] }) =>
+        rules.flatMap(({ verbs, apiGroups, resources, resourceNames = '' }) =>
+          verbs.map((verb) => `${metadata.namespace ?? '*'} ${verb} ${resources}.${apiGroups} ${resourceNames}`),
+        ),
+      ),
+    ),
+  ].sort();
+
+test('the chart holds the rules and CRDs that the source declares (if not: npm run generate)', async () => {
+  for (const [path, text] of await generatedChartFiles())
+    expect(readFileSync(join(root, path), 'utf8'), path).toBe(text);
+});
+
+test.skipIf(!actionlint)('the release workflow passes actionlint', () => {
+  expect(execFileSync(actionlint, ['.github/workflows/release.yaml'], { cwd: root, encoding: 'utf8' })).toBe('');
+});
+
+describe.skipIf(!helm)('the chart', () => {
+  test.for(CONTROLLER_NAMES)('grants exactly what %s declares', async (name) => {
+    const rendered = render(
+      `controllers={${name}}`,
+      'providerNamespaces={capi}',
+      'allowSignals=true',
+      'namespaceSelector=a',
+    );
+    const scopes = { proxies: ['knockon-proxies'], providers: ['capi'] };
+    expect(grants(rendered)).toEqual(
+      grants(rbacFor([...engineRules, ...(await loadController(name)).rules], { namespace: 'knockon', scopes })),
+    );
+  });
+
+  test('grants exec only on request, and nothing for a kind that is switched off', () => {
+    expect(grants(render()).join()).not.toMatch(/pods\/exec|namespaces/);
+    expect(
+      grants(render('ignoredWorkloadTypes={jobs,cronjobs,rollouts}', 'resourcesToIgnore={secrets}')).filter((grant) =>
+        /^\*.*(jobs|rollouts|secrets)/.test(grant),
+      ),
+    ).toEqual([]);
+  });
+
+  test('makes only Roles for a list of namespaces', () => {
+    const roles = render('namespaces={a,b}').filter(({ kind }) => /Role/.test(kind));
+    expect(new Set(roles.map(({ kind, metadata }) => `${kind} ${metadata.namespace}`))).toEqual(
+      new Set(['a', 'b', 'knockon'].flatMap((name) => [`Role ${name}`, `RoleBinding ${name}`])),
+    );
+  });
+
+  test('adds a budget, a ServiceMonitor and alerts on request', () => {
+    const extras = ['PodDisruptionBudget', 'ServiceMonitor', 'PrometheusRule'];
+    expect(render().filter(({ kind }) => extras.includes(kind))).toEqual([]);
+    const rendered = render(
+      'replicas=2',
+      'serviceMonitor.enabled=true',
+      'serviceMonitor.labels.release=prometheus',
+      'prometheusRule.enabled=true',
+    );
+    const [budget, monitor, rule] = extras.map((extra) => rendered.find(({ kind }) => kind === extra));
+    expect([budget.spec.maxUnavailable, monitor.metadata.labels.release]).toEqual([1, 'prometheus']);
+    expect(rule.spec.groups[0].rules.map(({ alert }) => alert)).toEqual(
+      expect.arrayContaining(['KnockonDependentsStale', 'KnockonHasNoLeader', 'KnockonPaused']),
+    );
+  });
+
+  test('passes its values as flags that knockon takes', () => {
+    const { args } = render(
+      'quietPeriod=5s',
+      'compat={none}',
+      'maxConcurrentRollouts=3',
+      'allowCrossNamespace=true',
+      'dryRun=true',
+      'namespaceSelector=team in (a)',
+      'extraArgs={--auto-reload-all}',
+    ).find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0];
+    expect(operatorRunWith(args.slice(1)).settings).toMatchObject({
+      quietPeriod: 5000,
+      dryRun: true,
+      workloads: {
+        peers: [],
+        maxConcurrentRollouts: 3,
+        allowCrossNamespace: true,
+        autoReloadAll: true,
+        namespaceSelector: { matchExpressions: [{ key: 'team' }] },
+      },
+    });
+  });
+
+  test.for([
+    ['image.repository=', /set image.repository/],
+    ['controllers={everything}', /controllers/],
+    ['quietPerod=2s', /quietPerod/],
+    ['controllers={providers}', /needs providerNamespaces/],
+  ])('refuses %s', ([value, message]) => {
+    expect(() => render(value)).toThrow(message);
+  });
+
+  describe('on a real API server', async () => {
+    if (!helm) return;
+    const cluster = await startCluster();
+    afterAll(() => cluster.stop());
+
+    test('installs and upgrades the CRDs that "knockon crds" prints, and leaves them when it is uninstalled', async () => {
+      const install = (controllers) =>
+        cluster.run(helm, [
+          'upgrade',
+          '--install',
+          'knockon',
+          chart,
+          '-n',
+          'knockon',
+          '--create-namespace',
+          ...setting([`controllers={${controllers}}`, 'providerNamespaces={default}']),
+        ]);
+      const installed = async () =>
+        (await cluster.kubectl('get', 'crds', '-o', 'name'))
+          .trim()
+          .split('\n')
+          .map((name) => name.split('/')[1])
+          .sort();
+      await install('oauth2-proxy');
+      expect(await installed()).toEqual(['oauth2proxies.knockon.dev']);
+      await install(CONTROLLER_NAMES);
+      await cluster.run(helm, ['uninstall', 'knockon', '-n', 'knockon']);
+      const printed = parseManifests((await knockonCommand(undefined, ['crds'])).stdout);
+      expect(await installed()).toEqual(printed.map(({ metadata }) => metadata.name).sort());
+      await expect(install(CONTROLLER_NAMES)).resolves.toContain('deployed');
+    });
+  });
+});

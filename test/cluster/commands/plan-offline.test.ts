@@ -1,0 +1,128 @@
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, test } from 'vitest';
+import { formatYaml, parseManifests } from '../../../src/kube/manifests.ts';
+import { knockonCommand } from '../../support/command.ts';
+import { sharedData } from '../../support/programs.ts';
+import { configMap, optIn, resources, secret, uses, workload } from '../../support/workloads.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'knockon-plan-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+const asYaml = (manifests) => manifests.map(formatYaml).join('---\n');
+function plan(from, input, ...args) {
+  const cwd = mkdtempSync(join(folder, 'case-'));
+  mkdirSync(join(cwd, 'old/templates'), { recursive: true });
+  writeFileSync(join(cwd, 'old/templates/all.yml'), asYaml(from));
+  writeFileSync(join(cwd, 'old/README.md'), 'not a manifest');
+  return knockonCommand(undefined, ['plan', '--from', 'old', '-f', '-', ...args], { cwd, input });
+}
+const json = async (...args) => JSON.parse((await plan(...args, '-o', 'json')).stdout);
+
+const apps = [
+  workload('web', uses.key('app', 'level')),
+  workload('api', uses.both('app')),
+  workload('plain', { ...uses.key('app', 'level'), annotations: {} }),
+];
+const before = [configMap('app', { level: 'info', text: 'a\nb\n' }), secret('app', { password: 'päss' }), ...apps];
+const after = [configMap('app', { level: 'debug', text: 'a\nb\n' }), secret('app', { password: 'päss' }), ...apps];
+const restart = (name) => ({
+  kind: 'Deployment',
+  namespace: 'default',
+  name,
+  action: 'restart',
+  causes: [{ source: 'configmap/app', keys: ['level'] }],
+});
+
+describe.concurrent('plan --from', () => {
+  const clean = asYaml(after);
+  test.for([
+    ['YAML', clean],
+    ['CRLF and a BOM', `\ufeff${clean.replaceAll('\n', '\r\n')}`],
+    ['UTF-16 from PowerShell', Buffer.from(`\ufeff${clean.replaceAll('\n', '\r\n')}`, 'utf16le')],
+    [
+      'empty documents and nulls',
+      `---\n# only a comment\n---\n${clean.replace('  name: app\n', '  name: app\n  annotations:\n')}---\n`,
+    ],
+    ['a List in JSON', JSON.stringify({ apiVersion: 'v1', kind: 'List', items: after }, null, '\t')],
+    ['JSON objects in a row', after.map((each) => JSON.stringify(each)).join('\n')],
+    ['stringData and an anchor', clean.replace(/data:\n {2}password: .*/, 'x: &p päss\nstringData: { password: *p }')],
+  ])('reads %s', async ([, input], { expect }) => {
+    const { deliveries, rollouts, undelivered } = await json(before, input);
+    expect([deliveries, rollouts, undelivered.map(({ name }) => name)]).toEqual([
+      [restart('api'), restart('web')],
+      [],
+      ['plain'],
+    ]);
+  });
+
+  test('exits 0, or 2 with --exit-code where something would be delivered', async ({ expect }) => {
+    const runs = [plan(before, clean), plan(before, clean, '--exit-code'), plan(after, clean, '--exit-code')];
+    expect((await Promise.all(runs)).map(({ code }) => code)).toEqual([0, 2, 0]);
+  });
+
+  test('names what would break, and what rolls by itself, in Markdown too', async ({ expect }) => {
+    const changed = [
+      configMap('app', { text: 'c' }),
+      before[1],
+      apps[0],
+      workload('api', { container: { ...uses.both('app').container, image: 'app:2' } }),
+    ];
+    const { stdout } = await plan(before, asYaml(changed), '-o', 'markdown');
+    expect(stdout).toContain('| default | deployment/web | configmap/app has no key level |');
+    expect(stdout).toContain(
+      '| default | deployment/api | configmap/app (keys level, text) | its pod template changes, so it rolls by itself |',
+    );
+    expect(stdout).toMatch(/^knockon would deliver nothing\.[^]*counted as deleted: Deployment default\/plain/);
+  });
+
+  test('takes the flags of the operator', async ({ expect }) => {
+    expect((await json(before, clean, '--operator-flags', '--auto-reload-all')).deliveries).toContainEqual(
+      restart('plain'),
+    );
+  });
+
+  const bomb = `a0: &a0 [x, x]\n${Array.from({ length: 40 }, (_, level) => `a${level + 1}: &a${level + 1} [*a${level}, *a${level}]\n`).join('')}`;
+  const head = 'apiVersion: v1\nkind: Secret\nmetadata: { name: db }\n';
+  test.for([
+    ['bad YAML', `${head}stringData:\n  a: "hunter2\n  b: hunter2: x\n`, /standard input: line \d+: not valid YAML/],
+    [
+      'a bare yes',
+      `---\n${head}stringData: { a: hunter2, b: yes }`,
+      /line 2: Secret db: stringData.b: it must be text; put it in quotes/,
+    ],
+    ['bad base64', `${head}data: { a: hunter2! }`, /line 1: Secret db: data.a: it is not base64/],
+    ['an object with no kind', 'password: hunter2', /line 1: not a Kubernetes object/],
+    ['an alias bomb', bomb, /aliases expand more than 10,000 times/],
+    ['an alias that holds itself', `${head}x: &x [*x]`, /nested more than 200 deep|alias/],
+    ['deep nesting', `${head}x: ${'[ '.repeat(100_000)}`, /line 4: it is nested more than 200 deep/],
+    ['too much', Buffer.alloc(65 * 2 ** 20, '#'), /larger than 64 MiB/],
+    [
+      'Latin-1',
+      Buffer.from(`${head}stringData: { a: hunter2ä }`, 'latin1'),
+      /line 4: the text is neither UTF-8 nor UTF-16/,
+    ],
+  ])('refuses %s, and quotes no value', async ([, input, message], { expect }) => {
+    const { code, stdout, stderr } = await plan(before, input);
+    expect([code, stdout, stderr]).toEqual([1, '', expect.stringMatching(message)]);
+    expect(stderr).not.toContain('hunter2');
+  });
+
+  const argo = sharedData('argo/argo-cd-namespace-install.yaml');
+  test.skipIf(!argo)(
+    "names argocd-repo-server alone for reposerver.log.level in Argo CD's manifest",
+    async ({ expect }) => {
+      const manifests = parseManifests(readFileSync(argo, 'utf8'));
+      for (const { kind, metadata } of manifests) if (resources[kind]) metadata.annotations = optIn;
+      const changed = manifests.map((each) =>
+        each.metadata.name === 'argocd-cmd-params-cm' ? { ...each, data: { 'reposerver.log.level': 'debug' } } : each,
+      );
+      const { deliveries, breaks } = await json(manifests, asYaml(changed));
+      expect([deliveries.map(({ name, causes }) => [name, causes]), breaks]).toEqual([
+        [['argocd-repo-server', [{ source: 'configmap/argocd-cmd-params-cm', keys: ['reposerver.log.level'] }]]],
+        [],
+      ]);
+    },
+  );
+});

@@ -1,0 +1,114 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { leases, pods } from '../../src/kube/resources.ts';
+import type { TestCluster } from './cluster.ts';
+import { loadImage } from './node.ts';
+import { findProgram, root } from './programs.ts';
+import { until } from './wait.ts';
+import { type Playground, uses, workload } from './workloads.ts';
+
+/** Docker cannot run in a test, so the image is assembled from what the Dockerfile's last stage says. */
+export function loadKnockonImage(): void {
+  const stage = readFileSync(join(root, 'Dockerfile'), 'utf8')
+    .split(/^FROM .*$/m)
+    .at(-1);
+  const instruction = (name) => new RegExp(`^${name} (.*)$`, 'm').exec(stage)[1];
+  const copies = [...stage.matchAll(/^COPY --from=build \/source\/(\S+) (\S+)$/gm)];
+  const Entrypoint = JSON.parse(instruction('ENTRYPOINT'));
+  loadImage('local/knockon:test', {
+    programs: { [Entrypoint[0]]: process.execPath },
+    files: Object.fromEntries(copies.map(([, from, to]) => [to, join(root, from)])),
+    config: { Entrypoint, Cmd: JSON.parse(instruction('CMD')), User: instruction('USER') },
+  });
+}
+
+export function loadAppImage(name = 'local/app:1'): void {
+  loadImage(name, {
+    programs: { '/bin/node': process.execPath, '/bin/kill': '/bin/kill' },
+    files: { '/app.cjs': join(root, 'test/stand-ins/reloading-app.cjs') },
+    config: { Entrypoint: ['/bin/node', '/app.cjs'], User: '65532', Env: ['PATH=/bin'] },
+  });
+}
+
+export async function helm(cluster: TestCluster, ...args: string[]): Promise<string> {
+  return cluster.run(await findProgram('helm', 'kubernetes-helm'), args);
+}
+
+/** Installs the chart into a namespace that enforces the restricted profile, and waits for a leader. */
+export async function installChart(cluster: TestCluster, namespace: string, ...values: string[]): Promise<void> {
+  await cluster.apply({
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name: namespace, labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } },
+  });
+  const settings = ['image.repository=local/knockon', 'image.tag=test', ...values].flatMap((value) => ['--set', value]);
+  await helm(
+    cluster,
+    'upgrade',
+    '--install',
+    'knockon',
+    join(root, 'charts/knockon'),
+    '-n',
+    namespace,
+    '--wait',
+    ...settings,
+  );
+  await until(() => leaderPod(cluster, namespace));
+}
+
+export async function leaderPod(cluster: TestCluster, namespace: string) {
+  const [name] = (await cluster.client.get(leases, { namespace, name: 'knockon' })).spec.holderIdentity.split('_');
+  return cluster.client.get(pods, { namespace, name });
+}
+
+/** The stand-in app, on the ConfigMap of its own name. */
+export function app(name, onChange, { container = {}, mount = {}, source = name, ...rest } = {}) {
+  const mounted = uses.volume({ configMap: { name: source } }, mount);
+  return workload(name, {
+    annotations: { 'knockon.dev/on-change': onChange },
+    ...rest,
+    container: {
+      image: 'local/app:1',
+      ports: [{ name: 'web', containerPort: 8080 }],
+      readinessProbe: { httpGet: { port: 8080 }, periodSeconds: 1, timeoutSeconds: 10 },
+      ...mounted.container,
+      ...container,
+    },
+    pod: { terminationGracePeriodSeconds: 1, ...mounted.pod, ...rest.pod },
+  });
+}
+
+/** Asks each running process what it holds. */
+export async function ask({ cluster, namespace }: Playground, name: string) {
+  const found = await cluster.client.list(pods, { namespace, labels: { matchLabels: { app: name } } });
+  return Promise.all(
+    found
+      .filter(({ metadata }) => !metadata.deletionTimestamp)
+      .map(async ({ metadata, status }) => ({
+        ...(await askAt(status.podIP)),
+        address: status.podIP,
+        uid: metadata.uid,
+        restarts: status.containerStatuses?.[0].restartCount,
+        ready: status.containerStatuses?.[0].ready,
+      })),
+  );
+}
+
+export async function askAt(address: string | undefined) {
+  if (!address) return {};
+  return fetch(`http://${address}:8080/`, { signal: AbortSignal.timeout(3000) }).then(
+    (reply) => reply.json(),
+    () => ({}),
+  );
+}
+
+/** Waits until exactly this many pods are ready and hold the value, and returns them. */
+export function serving(play: Playground, name: string, value: string, count = 1) {
+  return until(
+    async () => {
+      const all = await ask(play, name);
+      return all.length === count && all.every((each) => each.ready && each.value === value) && all;
+    },
+    { interval: 250, timeout: 150_000 },
+  );
+}
