@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -58,6 +58,10 @@ export async function startRig() {
   const waiting = new Map<string, () => void>();
   let operator;
   let port;
+  // Each read of the open file goes on where the last one ended.
+  const audit = openSync(auditLog, 'r');
+  const entries = [];
+  let unread = '';
 
   const rig = {
     cluster,
@@ -194,10 +198,12 @@ export async function startRig() {
 
     /** What the operator has asked of the API server, but for its watches, its Lease, and looking whether a CRD has come. */
     requests({ leases = false } = {}) {
-      const entries = readFileSync(auditLog, 'utf8')
-        .split('\n')
-        .slice(0, -1)
-        .map((line) => JSON.parse(line));
+      const text = unread + readFileSync(audit, 'utf8');
+      const lines = text.split('\n');
+      unread = lines.pop();
+      for (const { verb, objectRef, responseStatus, stageTimestamp } of lines.map((line) => JSON.parse(line))) {
+        entries.push({ verb, objectRef, responseStatus, stageTimestamp });
+      }
       const isProbe = ({ verb, responseStatus }) => verb === 'list' && responseStatus?.code === 404;
       return entries.filter(
         (entry) => entry.verb !== 'watch' && !isProbe(entry) && (entry.objectRef?.resource === 'leases') === leases,
@@ -217,10 +223,14 @@ export async function startRig() {
       if (hasEnded(operator)) throw new Error('the operator has ended');
     },
 
-    metric: async (name: string) =>
-      Number(
-        new RegExp(`^${name} (\\S+)`, 'm').exec(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text())[1],
-      ),
+    async metric(series: string) {
+      const lines = (await (await fetch(`http://127.0.0.1:${port}/metrics`)).text()).split('\n');
+      return Number(lines.find((line) => line.startsWith(`${series} `))?.slice(series.length) ?? 0);
+    },
+
+    untilLeading: () => until(async () => (await rig.metric('knockon_leader')) === 1, { timeout: 600_000 }),
+
+    stopOperator: () => stopProcess(operator, 'SIGTERM'),
 
     /** Of the operator's whole process group. Where there is no /proc, the peak is only the present size. */
     usage() {

@@ -39,9 +39,7 @@ function allServe(count: number, { fingerprint }) {
 describe.skipIf(!haproxyProgram)('the gateways example', () => {
   it('fills every pod behind the Service, and new ones as they appear', async () => {
     loadImage('local/haproxy:1', { programs: { '/bin/haproxy': haproxyProgram }, config: { Env: ['PATH=/bin'] } });
-    // The fault proxy presents the node's certificate, which names localhost but not 127.0.0.1.
-    const env = { KUBERNETES_SERVICE_HOST: 'localhost' };
-    await startOperator(cluster, { controllers: ['gateways'], args: ['--quiet-period=0s'], env });
+    await startOperator(cluster, { controllers: ['gateways'], args: ['--quiet-period=0s'] });
     await cluster.apply(
       readFileSync(example('haproxy.yaml'), 'utf8').replace('image: haproxy:2.6', 'image: local/haproxy:1'),
     );

@@ -100,9 +100,7 @@ describe.skipIf(!program)('the real proxy', () => {
     const namespace = await cluster.namespace('oauth2', { 'pod-security.kubernetes.io/enforce': 'restricted' });
     login = loginIn(cluster, namespace);
     const args = ['--quiet-period=200ms'];
-    // The fault proxy presents the node's certificate, which names localhost but not 127.0.0.1.
-    const env = { KUBERNETES_SERVICE_HOST: 'localhost' };
-    operator = await startOperator(cluster, { controllers: ['oauth2-proxy'], namespaces: [namespace], args, env });
+    operator = await startOperator(cluster, { controllers: ['oauth2-proxy'], namespaces: [namespace], args });
     const example = parseManifests(readFileSync(join(root, 'examples/oauth2-proxy/login.yaml'), 'utf8'));
     Object.assign(example.at(-1).spec, {
       image,

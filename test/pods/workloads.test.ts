@@ -1,0 +1,239 @@
+import { join } from 'node:path';
+import { afterAll, describe, test } from 'vitest';
+import { namespaces, pods, replicaSets } from '../../src/kube/resources.ts';
+import { knockonCommand } from '../support/command.ts';
+import { connectToNode } from '../support/node.ts';
+import { root } from '../support/programs.ts';
+import {
+  app,
+  ask,
+  helm,
+  installChart,
+  leaderPod,
+  loadAppImage,
+  loadKnockonImage,
+  serving,
+} from '../support/real-pods.ts';
+import { until } from '../support/wait.ts';
+import { configMap, Playground, resources } from '../support/workloads.ts';
+
+const cluster = connectToNode();
+loadKnockonImage();
+loadAppImage('local/app:1');
+loadAppImage('local/app:2');
+
+const VALUES = ['replicas=2', 'allowSignals=true', 'quietPeriod=1s', 'extraArgs={--kubelet-refresh-period=6s}'];
+await installChart(cluster, 'knockon', ...VALUES);
+afterAll(async () => {
+  await helm(cluster, 'uninstall', 'knockon', '-n', 'knockon', '--wait');
+  await cluster.stop();
+});
+
+/** Starts the app on value `old`, in a namespace that goes when the test ends. */
+async function start({ onTestFinished }, onChange, parts = {}, replicas = 1) {
+  const play = await Playground.open(cluster);
+  onTestFinished(() => cluster.client.delete(namespaces, { name: play.namespace }));
+  if (!onChange) return { play };
+  await play.adopt(
+    configMap('app', { value: 'old' }),
+    app('app', onChange, { ...parts, spec: { replicas, ...parts.spec } }),
+  );
+  const before = await serving(play, 'app', 'old', replicas);
+  return { play, before, finished: () => until(() => play.record('app').delivery?.finishedAt) };
+}
+const identities = (all) => all.map(({ uid, restarts }) => [uid, restarts]).sort();
+
+describe.concurrent('on real pods', () => {
+  test.for([
+    ['refresh', { container: { env: [{ name: 'WATCH', value: '1' }] } }, 0],
+    ['http://:web/reload', {}, 2],
+    ['signal:SIGHUP', {}, 2],
+  ])('%s delivers the new value with no container restart', async ([onChange, parts, calls], context) => {
+    const { play, before, finished } = await start(context, onChange, parts, 2);
+    await play.setKeys('app', { value: 'new' });
+    await finished();
+    const after = await serving(play, 'app', 'new', 2);
+    context.expect(identities(after)).toEqual(identities(before));
+    await context.expect.poll(async () => (await ask(play, 'app')).map((each) => each.calls)).toEqual([calls, calls]);
+    context.expect(play.rollouts('app')).toBe(0);
+  });
+
+  test('a reload that cannot reach the process becomes a restart, and says why', async (context) => {
+    const { play, finished } = await start(context, 'http://:8080/reload', {
+      mount: { mountPath: '/config/value', subPath: 'value' },
+    });
+    await play.setKeys('app', { value: 'new' });
+    await serving(play, 'app', 'new');
+    await finished();
+    context
+      .expect((await play.event('app', 'Restarted')).note)
+      .toContain('a reload cannot change the subPath of volume config');
+    const { code, stdout } = await knockonCommand(cluster, ['status', '--wait', '-n', play.namespace]);
+    context.expect([code, stdout]).toEqual([0, context.expect.stringMatching(/deployment\/app +Current/)]);
+  });
+
+  test('a config that the first pod rejects reaches no other and restarts none, and its fix goes through', async (context) => {
+    const { play, before } = await start(context, 'http://:8080/reload', {}, 3);
+    await play.setKeys('app', { value: 'bad' });
+    context
+      .expect(await play.event('app', 'ConfigRejected'))
+      .toMatchObject({ type: 'Warning', note: context.expect.stringContaining('HTTP 500') });
+    await until(async () => (await ask(play, 'app')).some(({ calls }) => calls === 2));
+    context.expect((await ask(play, 'app')).map(({ calls }) => calls).sort()).toEqual([0, 0, 2]);
+    await play.setKeys('app', { value: 'good' });
+    context.expect(identities(await serving(play, 'app', 'good', 3))).toEqual(identities(before));
+  });
+
+  test('a pod that does not answer is reported', async (context) => {
+    const { play } = await start(context, 'http://:8081/reload');
+    await play.setKeys('app', { value: 'new' });
+    context.expect((await play.event('app', 'PodNotAnswering')).note).toContain('ECONNREFUSED');
+    context.expect(play.rollouts('app')).toBe(0);
+  });
+
+  test('evict replaces the pods of an OnDelete set one at a time, once a budget allows it', async (context) => {
+    const parts = {
+      kind: 'StatefulSet',
+      spec: { updateStrategy: { type: 'OnDelete' }, podManagementPolicy: 'Parallel' },
+    };
+    const { play, finished } = await start(context, 'evict', parts, 2);
+    const budget = (minAvailable) => ({
+      apiVersion: 'policy/v1',
+      kind: 'PodDisruptionBudget',
+      metadata: { name: 'app' },
+      spec: { minAvailable, selector: { matchLabels: { app: 'app' } } },
+    });
+    await play.apply(budget(2));
+    await play.setKeys('app', { value: 'new' });
+    context.expect((await play.event('app', 'EvictionRefused')).note).toContain('can never be met');
+
+    // This budget would allow both to go at once.
+    await play.apply(budget(0));
+    let fewestReady = 2;
+    await until(
+      () => (
+        (fewestReady = Math.min(fewestReady, play.get('app').status.readyReplicas ?? 0)),
+        play.record('app').delivery.finishedAt
+      ),
+      { interval: 10 },
+    );
+    await finished();
+    await serving(play, 'app', 'new', 2);
+    context.expect([fewestReady, play.rollouts('app')]).toEqual([1, 0]);
+  });
+
+  test('notify only reports, until someone restarts the workload', async (context) => {
+    const { play, before } = await start(context, 'notify');
+    await play.setKeys('app', { value: 'new' });
+    context.expect((await play.event('app', 'Notify')).type).toBe('Warning');
+    context.expect(await ask(play, 'app')).toEqual(before);
+    await cluster.kubectl('rollout', 'restart', '-n', play.namespace, 'deployment/app');
+    await serving(play, 'app', 'new');
+    await until(() => !play.record('app').hold && play.record('app').delivery.finishedAt);
+    context.expect(play.rollouts('app')).toBe(1);
+  });
+
+  test('a helm upgrade of config and image makes one ReplicaSet, and one that changes nothing makes none', async (context) => {
+    const { play } = await start(context);
+    await play.count(resources.Deployment);
+    const upgrade = (value, image) =>
+      helm(
+        cluster,
+        'upgrade',
+        '--install',
+        'app',
+        join(root, 'test/pods/app-chart'),
+        '-n',
+        play.namespace,
+        '--set',
+        `value=${value},image=${image}`,
+      );
+    const sets = async () =>
+      (await cluster.client.list(replicaSets, { namespace: play.namespace, labels: { matchLabels: { app: 'app' } } }))
+        .length;
+    const delivered = (action) =>
+      until(() => play.record('app').delivery?.action === action && play.record('app').delivery.finishedAt);
+    await upgrade('one', 'local/app:1');
+    await serving(play, 'app', 'one');
+    await upgrade('two', 'local/app:1');
+    await delivered('restart');
+    context.expect(await sets()).toBe(2);
+
+    await upgrade('three', 'local/app:2');
+    await delivered('rollout');
+    await serving(play, 'app', 'three');
+    await upgrade('three', 'local/app:2');
+    await play.settle();
+    context.expect(await sets()).toBe(3);
+  });
+
+  test('a pod still in its init container, under a template changed just before, does not keep the old subPath file', async (context) => {
+    const mount = { mountPath: '/config/value', subPath: 'value' };
+    const { play } = await start(context, 'restart', { mount });
+    // It ends once the kubelet has refreshed the whole volume, which is well after it bound the subPath file.
+    const waitForNew = {
+      name: 'init',
+      image: 'local/busybox:1',
+      command: ['sh', '-c', 'until grep -q new /whole/value; do sleep 0.2; done'],
+    };
+    const volumeMounts = [
+      { name: 'config', mountPath: '/whole' },
+      { name: 'config', ...mount },
+    ];
+    await play.apply(app('app', 'restart', { mount, pod: { initContainers: [{ ...waitForNew, volumeMounts }] } }));
+    const initialising = ({ status }) => status.initContainerStatuses?.[0].state.running;
+    await until(async () => (await cluster.client.list(pods, { namespace: play.namespace })).some(initialising));
+    await play.setKeys('app', { value: 'new' });
+    await serving(play, 'app', 'new');
+    context.expect(play.rollouts('app')).toBe(2);
+  });
+});
+
+describe('when knockon itself is disturbed', () => {
+  test("deleting the leader's pod in the middle of a delivery loses and repeats nothing", async (context) => {
+    const { play, before, finished } = await start(context, 'http://:8080/reload', {}, 3);
+    const leader = await leaderPod(cluster, 'knockon');
+    await play.setKeys('app', { value: 'new' });
+    await until(async () => (await ask(play, 'app')).some(({ calls }) => calls > 0));
+    await cluster.client.delete(pods, leader.metadata);
+    await finished();
+    const after = await serving(play, 'app', 'new', 3);
+    context.expect([after.map(({ calls }) => calls), identities(after)]).toEqual([[2, 2, 2], identities(before)]);
+    context.expect((await play.events('app')).map(({ reason }) => reason)).toEqual(['Reloaded']);
+    context.expect((await leaderPod(cluster, 'knockon')).metadata.uid).not.toBe(leader.metadata.uid);
+  });
+
+  test('uninstalling and reinstalling restarts nothing, also with Roles only', async (context) => {
+    const { play, finished } = await start(context, 'restart');
+    await play.setKeys('app', { value: 'new' });
+    await finished();
+    const before = await serving(play, 'app', 'new');
+    await helm(cluster, 'uninstall', 'knockon', '-n', 'knockon', '--wait');
+    await until(async () => (await cluster.client.list(pods, { namespace: 'knockon' })).length === 0);
+    await installChart(cluster, 'knockon', 'quietPeriod=100ms', `namespaces={${play.namespace}}`);
+    await play.settle();
+    context.expect([await ask(play, 'app'), play.rollouts('app')]).toEqual([before, 1]);
+    await helm(cluster, 'uninstall', 'knockon', '-n', 'knockon', '--wait');
+  });
+
+  test('a config that fails readiness stops at the cap, and its fix goes through', async (context) => {
+    await installChart(cluster, 'knockon', 'quietPeriod=100ms', 'maxConcurrentRollouts=2');
+    const { play } = await start(context);
+    const names = ['a', 'b', 'c', 'd'];
+    await play.adopt(
+      configMap('shared', { value: 'old' }),
+      ...names.map((name) => app(name, 'restart', { source: 'shared', spec: { progressDeadlineSeconds: 10 } })),
+    );
+    for (const name of names) await serving(play, name, 'old');
+    await play.setKeys('shared', { value: 'unready' });
+    const reasons = () => names.map((name) => play.record(name).hold?.reason).sort();
+    await context.expect
+      .poll(reasons)
+      .toEqual(['OtherRolloutFailed', 'OtherRolloutFailed', 'RolloutFailed', 'RolloutFailed']);
+    context.expect(names.map((name) => play.rollouts(name)).sort()).toEqual([0, 0, 1, 1]);
+
+    await play.setKeys('shared', { value: 'fixed' });
+    for (const name of names) await serving(play, name, 'fixed');
+    context.expect(names.map((name) => play.rollouts(name)).sort()).toEqual([1, 1, 2, 2]);
+  });
+});

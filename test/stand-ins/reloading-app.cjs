@@ -1,0 +1,23 @@
+// An app that reads /config/value when it starts, on POST /reload, on SIGHUP, and, with WATCH set, whenever it changes.
+// It rejects the value "bad", and is never ready with the value "unready". GET / tells what it holds.
+const { readFileSync, watch } = process.getBuiltinModule('node:fs');
+const { createServer } = process.getBuiltinModule('node:http');
+
+const read = () => readFileSync('/config/value', 'utf8');
+const state = { value: read(), calls: 0 };
+
+function reload() {
+  state.calls++;
+  if (read() === 'bad') return false;
+  state.value = read();
+  return true;
+}
+
+process.on('SIGHUP', reload);
+process.on('SIGTERM', () => process.exit());
+if (process.env.WATCH) watch('/config', () => (state.value = read()));
+
+createServer((request, response) => {
+  const fine = request.method === 'POST' ? reload() : state.value !== 'unready';
+  response.writeHead(fine ? 200 : 500).end(JSON.stringify(state));
+}).listen(8080);
