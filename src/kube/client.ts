@@ -61,15 +61,20 @@ export class Client {
     return new Client(this.transport, { ...this.#options, ...options });
   }
 
-  /** Gives undefined if there is no such object. */
+  /** Gives undefined if there is no such object. With `notOlderThan`, the server may answer from its cache, which is quicker. */
   async get<T extends KubeObject>(
     resource: Resource<T>,
     name: ObjectName,
-    { metadataOnly = false } = {},
+    { metadataOnly, notOlderThan }: { metadataOnly?: boolean; notOlderThan?: string } = {},
   ): Promise<T | undefined> {
     const accept = metadataOnly ? metadataMediaType('PartialObjectMetadata') : undefined;
     try {
-      return (await this.transport.json({ method: 'GET', path: pathOf(resource, name), accept })) as T;
+      return (await this.transport.json({
+        method: 'GET',
+        path: pathOf(resource, name),
+        query: { resourceVersion: notOlderThan },
+        accept,
+      })) as T;
     } catch (error) {
       if (hasStatus(error, 404)) return undefined;
       throw error;

@@ -112,7 +112,9 @@ export class Sources implements SourceReader {
 
   async #fetch(source: SourceId, known: SourceMetadata, entry: Entry): Promise<Fetched> {
     try {
-      const object = await this.#client.get(sourceResources[source.kind], source);
+      const object = await this.#client.get(sourceResources[source.kind], source, {
+        notOlderThan: known.metadata.resourceVersion,
+      });
       return (entry.fetched = object ? this.#digest(source, object, known, entry) : { resourceVersion: '' });
     } catch (error) {
       entry.askedVersion = '';
