@@ -1,4 +1,4 @@
-import { Composer, LineCounter, Parser, stringify, type Tags } from 'yaml';
+import { Composer, LineCounter, Parser, stringify, type Tags, type YAMLError } from 'yaml';
 import { ExplainedError } from './errors.ts';
 import { isJsonObject, parseJson } from './json.ts';
 import type { Manifest } from './objects.ts';
@@ -106,11 +106,7 @@ function* yamlDocuments(text: string): Generator<Parsed> {
   const composer = new Composer({ version: '1.1', customTags: kubernetesTags, uniqueKeys: false, logLevel: 'error' });
   for (const document of composer.compose(new Parser(lines.addNewLine).parse(text))) {
     const [error] = document.errors;
-    if (error)
-      throw new ManifestError(
-        lineAt(error.pos[0]),
-        `not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`,
-      );
+    if (error) throw new ManifestError(lineAt(error.pos[0]), `not valid YAML (${causeOf(error, text)})`);
     const line = lineAt(document.contents?.range[0] ?? 0);
     let value: unknown;
     try {
@@ -120,6 +116,13 @@ function* yamlDocuments(text: string): Generator<Parsed> {
     }
     yield { value, line };
   }
+}
+
+/** What pasting from a web page or a chat leaves behind is named, since the parser's own cause would not help. */
+function causeOf({ code, pos: [start, end] }: YAMLError, text: string): string {
+  if (text.startsWith('```', start)) return 'remove the Markdown fence';
+  if (text.slice(start, end + 1).includes('\u00a0')) return 'replace the no-break space with a plain one';
+  return code.toLowerCase().replaceAll('_', ' ');
 }
 
 function isDeeperThan(depth: number, value: unknown): boolean {

@@ -1,4 +1,5 @@
 import { describeCauses } from '../../../delivery/record.ts';
+import { ExplainedError } from '../../../kube/errors.ts';
 import { displayName } from '../dependents.ts';
 import type { PlanFlags } from '../flags.ts';
 import { plain, print, printedAsData, printNotes, table } from '../output.ts';
@@ -14,8 +15,9 @@ interface Section {
 
 export async function plan(flags: PlanFlags): Promise<void> {
   const manifests = await readManifests(flags.filename);
+  // Most likely the command before the pipe failed, and "nothing would be delivered" would mislead.
+  if (manifests.length === 0) throw new ExplainedError(`-f ${flags.filename.join(', ')} holds no manifests`);
   const worlds = await (flags.from ? offlineWorlds(flags.from, manifests, flags) : clusterWorlds(manifests, flags));
-  if (manifests.length === 0) worlds.notes.add(`${flags.filename.join(', ')} holds no manifests`);
   const result = await forecast(worlds);
   if (flags.exitCode && result.deliveries.length > 0) process.exitCode = 2;
   if (printedAsData(flags.output, result)) return;

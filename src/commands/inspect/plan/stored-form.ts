@@ -1,7 +1,14 @@
 import * as z from 'zod';
 import { ExplainedError } from '../../../kube/errors.ts';
 import { isJsonObject } from '../../../kube/json.ts';
-import { type KubeObject, keyOf, type ObjectName } from '../../../kube/objects.ts';
+import {
+  isDnsLabel,
+  isObjectName,
+  type KubeObject,
+  keyOf,
+  type Manifest,
+  type ObjectName,
+} from '../../../kube/objects.ts';
 import { groupOf, type Resource } from '../../../kube/resources.ts';
 import type { FromFile } from './read-manifests.ts';
 
@@ -70,11 +77,13 @@ export function storedForms(
   resources: readonly Resource[],
   namespace: string,
 ): Map<string, Planned> {
-  const byType = new Map(resources.map((resource) => [`${resource.kind}.${resource.group}`, resource]));
+  const byType = new Map(resources.map((resource) => [`${resource.kind}.${resource.group}`.toLowerCase(), resource]));
   const planned = new Map<string, Planned>();
   for (const { manifest: written, file, line } of manifests) {
-    const resource = byType.get(`${written.kind}.${groupOf(written.apiVersion)}`);
+    const resource = byType.get(`${written.kind}.${groupOf(written.apiVersion)}`.toLowerCase());
     if (!resource) continue;
+    const fault = faultInIdentity(written, resource);
+    if (fault) throw new ExplainedError(`${file}: line ${line}: ${fault}`);
     const { stringData, ...manifest } = withoutNulls(written) as typeof written;
     const [issue] = (SCHEMAS[resource.kind] ?? otherSchema).safeParse({ ...manifest, stringData }).error?.issues ?? [];
     if (issue) {
@@ -108,6 +117,16 @@ export function storedForms(
     planned.set(identityOf(resource, name), { resource, object });
   }
   return planned;
+}
+
+/** The server would refuse these. Going on would count the object as another one, and the plan would be wrong. */
+function faultInIdentity({ kind, metadata: { name, namespace } }: Manifest, resource: Resource): string | undefined {
+  if (kind !== resource.kind) return `the kind must be spelt ${resource.kind}`;
+  if (!isObjectName(name))
+    return `the ${kind}'s metadata.name may hold only lower-case letters, digits, and "-" or "." between them`;
+  return typeof namespace === 'string' && namespace && !isDnsLabel(namespace)
+    ? `${kind} ${name}: metadata.namespace is not a namespace name`
+    : undefined;
 }
 
 /** A field with no value is an absent field, but in a map of texts it is an empty one. */
