@@ -29,6 +29,8 @@ export interface Reconciler<T extends KubeObject> {
   readonly workers?: number;
   /** Is never told what woke it. If it throws, it runs again with back-off, and the message is logged. */
   reconcile(object: T, pass: Pass): Promise<Outcome>;
+  /** Reads, at start, what its first pass will. A change to that then overtakes the other objects' first passes. */
+  subscribe?(object: T, view: View): void;
   /** The object is gone: drop whatever is kept in memory for it. */
   forget?(key: string): void;
 }
@@ -72,8 +74,12 @@ export class Loop<T extends KubeObject> {
   /** Call once every cache has synced. */
   start(): void {
     this.#running = true;
-    for (const { metadata } of this.#options.cache.list(this.#reconciler.watch))
-      this.wake(keyOf(metadata), 'background');
+    for (const object of this.#options.cache.list(this.#reconciler.watch)) {
+      const [key, reads] = [keyOf(object.metadata), new Array<Read>()];
+      this.#reconciler.subscribe?.(object, this.#trackingView(key, reads));
+      this.#keepReads(key, reads, false);
+      this.wake(key, 'background');
+    }
   }
 
   /** Resolves when the passes in flight have ended. */

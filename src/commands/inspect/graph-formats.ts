@@ -1,12 +1,14 @@
+import type { Selection } from '../../sources/consumption.ts';
 import type { SourceId } from '../../sources/reference.ts';
+import { describeKeys } from './dependents.ts';
 import page from './graph-page.html';
 import type { Report } from './standings.ts';
 
 export interface Graph {
   sources: (SourceId & { id: string; missing: boolean })[];
   dependents: (Omit<Report, 'state'> & { id: string; state: Report['state'] | 'Unmanaged' })[];
-  /** From a source to a dependent. No `keys`: all of them. */
-  edges: { from: string; to: string; keys?: string[] | undefined }[];
+  /** From a source to a dependent. */
+  edges: (Selection & { from: string; to: string })[];
   notes: string[];
 }
 
@@ -29,8 +31,8 @@ function sourceLabel({ id, missing }: Graph['sources'][number]): string {
   return label(missing ? `${id} (missing)` : id);
 }
 
-function keysLabel({ keys }: Graph['edges'][number]): string {
-  return label(!keys ? 'all keys' : keys.length > 3 ? `${keys.length} keys` : keys.join(', '));
+function keysLabel({ keys, except }: Graph['edges'][number]): string {
+  return label(keys && keys.length > 3 ? `${keys.length} keys` : describeKeys({ keys, except }));
 }
 
 export function asMermaid({ sources, dependents, edges }: Graph): string {

@@ -1,4 +1,5 @@
 import { keyOf } from '../../kube/objects.ts';
+import { consumptionOf } from '../../sources/consumption.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import { type SourceId, sourceName } from '../../sources/reference.ts';
 import { dependentsIn, displayName, idOf, isIgnored } from './dependents.ts';
@@ -28,13 +29,8 @@ export async function graph(flags: ClusterFlags & OutputFlags): Promise<void> {
       id,
       ...(standing ? reportOf(dependent, standing) : { kind, namespace, name, state: 'Unmanaged' }),
     });
-    for (const from of new Set(references.map(({ source }) => sourceName(source)))) {
-      const own = references.filter(({ source }) => sourceName(source) === from);
-      drawn.edges.push({
-        from,
-        to: id,
-        keys: own.every(({ keys }) => keys) ? [...new Set(own.flatMap(({ keys = [] }) => keys))] : undefined,
-      });
+    for (const { name: from, selection } of consumptionOf(references, () => undefined, undefined)) {
+      drawn.edges.push({ from, to: id, ...selection });
     }
     for (const { source } of references) sources.set(sourceName(source), source);
   }

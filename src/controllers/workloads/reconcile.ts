@@ -5,11 +5,12 @@ import { type Noticed, withRestart } from '../../delivery/pacing.ts';
 import type { OwnedPod } from '../../delivery/pods.ts';
 import { type Action, type DeliveryRecord, parseRecord } from '../../delivery/record.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
-import type { Watch } from '../../engine/view.ts';
+import type { View, Watch } from '../../engine/view.ts';
 import { ApiError, hasStatus } from '../../kube/errors.ts';
 import { sameJson } from '../../kube/json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { describeMissing } from '../../sources/consumption.ts';
+import { sourceMetadata } from '../../sources/metadata.ts';
 import type { Runtime } from '../controller.ts';
 import { type Case, type Wait, withPods } from './case.ts';
 import { follow } from './follow.ts';
@@ -85,6 +86,11 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     return {
       againIn: Math.min(wait?.againIn ?? Infinity, (progress.finished ? undefined : progress.againIn) ?? Infinity),
     };
+  }
+
+  subscribe({ policy, template }: Workload, view: View): void {
+    const sources = policy ? [...policy.also, ...(template?.references.map(({ source }) => source) ?? [])] : [];
+    for (const source of sources) view.get(sourceMetadata[source.kind], source);
   }
 
   forget(key: string): void {

@@ -81,6 +81,8 @@ export function storedForms(
   const planned = new Map<string, Planned>();
   for (const { manifest: written, file, line } of manifests) {
     const resource = byType.get(`${written.kind}.${groupOf(written.apiVersion)}`.toLowerCase());
+    if (!/^[A-Za-z][-A-Za-z0-9]*$/.test(written.kind))
+      throw new ExplainedError(`${file}: line ${line}: a kind may hold only ASCII letters, digits and "-"`);
     if (!resource) continue;
     const fault = faultInIdentity(written, resource);
     if (fault) throw new ExplainedError(`${file}: line ${line}: ${fault}`);
