@@ -47,7 +47,7 @@ export function connect(address: string, { target, spec, credentials, clock, tur
   const { haproxy, service, caNamespaces = [] } = spec;
   if (haproxy) {
     const caFile = haproxy.caFile === undefined ? undefined : { name: haproxy.caFile, namespaces: caNamespaces };
-    return haproxySync({ send: socketAt(address, clock), target, crtList: haproxy.crtList, caFile, turns });
+    return haproxySync({ dial: () => socketAt(address, clock), target, crtList: haproxy.crtList, caFile, turns });
   }
   const { tokenSecret, caSecret: ca } = credentials;
   const access = {

@@ -24,7 +24,10 @@ function isWhole(reply: string, command: string): boolean {
   return text.endsWith('\n\n') && text.split('\n\n').length > command.split(';').length;
 }
 
-/** Each request has a connection of its own, whose end marks the end of the reply: no text in a reply can forge that. */
+/**
+ * Each request has a connection of its own, whose end marks the end of the reply: no text in a reply can forge that.
+ * A host name is looked up once, so that a fill is not thousands of look-ups, and all of it goes to one machine.
+ */
 export function socketAt(address: string, clock: Clock): SendCommand {
   const { hostname, port } = new URL(`tcp://${address}`);
   const target = { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port), noDelay: true };
@@ -47,7 +50,10 @@ export function socketAt(address: string, clock: Clock): SendCommand {
           : unreachable("it hung up with no whole reply; is this HAProxy's admin socket?");
       const cancelDeadline = clock.after(DEADLINE, () => unreachable(`no answer within ${DEADLINE / SECOND}s`));
 
-      socket.once('connect', () => (connected = true));
+      socket.once('connect', () => {
+        connected = true;
+        target.host = socket.remoteAddress ?? target.host;
+      });
       socket.on('error', (error: NodeJS.ErrnoException) =>
         connected ? hungUp() : unreachable(error.code ?? error.message),
       );

@@ -16,7 +16,8 @@ import type { SendCommand } from './socket.ts';
 import type { Turns } from './turns.ts';
 
 export interface HaproxyOptions {
-  send: SendCommand;
+  /** Called for each sync and each poll, since a host name may have moved. */
+  dial: () => SendCommand;
   target: string;
   crtList: string;
   caFile: CaFile | undefined;
@@ -29,14 +30,14 @@ const HOSTS_PER_LINE = 50;
 
 export function haproxySync(options: HaproxyOptions): SyncProxy {
   return async (desired, changes) => {
-    const api = new RuntimeApi(options.send);
+    const api = new RuntimeApi(options.dial());
     const running = await api.process();
     const expiries = await options.turns.take(running, async () => {
       const { target, caFile } = options;
       if (caFile && desired.authorities) await syncCaFile(api, target, caFile, desired.authorities, changes);
       return new CertificateSync(api, options, desired, changes).run();
     });
-    const isIntact = async (): Promise<boolean> => (await api.process()) === running;
+    const isIntact = async (): Promise<boolean> => (await new RuntimeApi(options.dial()).process()) === running;
     // A new process refuses to go on with what the old one began, which is no fault of any certificate.
     if (changes.refused.length > 0 && !(await isIntact()))
       throw new EndpointError('Unreachable', 'HAProxy was replaced during a push');
