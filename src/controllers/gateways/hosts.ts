@@ -4,6 +4,9 @@ import type { TargetSpec } from './schema.ts';
 /** As a pattern, any host. As a claim, Kong's catch-all. */
 export const ANY_HOST = '*';
 
+/** Kong takes a UUID in a path for an id, so a host spelled like one would address someone else's SNI. */
+const ADDRESS_OR_ID = /^([\d.]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$/;
+
 function normalise(text: string): string {
   return text.trim().toLowerCase().replace(/\.$/, '');
 }
@@ -12,7 +15,7 @@ function normalise(text: string): string {
 export function parseHost(text: string): string | undefined {
   const host = normalise(text);
   const isName = host.length <= 253 && host.replace(/^\*\./, '').split('.').every(isDnsLabel);
-  return isName && !/^[\d.]+$/.test(host) ? host : undefined;
+  return isName && !ADDRESS_OR_ID.test(host) ? host : undefined;
 }
 
 /** The patterns that say what a namespace may claim. */

@@ -150,6 +150,11 @@ describe('hosts', () => {
       expect(parseHost(text)).toBeUndefined();
   });
 
+  it('are never what Kong would take for the id of an SNI', () => {
+    const id = '0b2f4e6a-1111-4222-8333-444455556666';
+    expect([id, `${id.toUpperCase()}.`, `${id}.test`].map(parseHost)).toEqual([undefined, undefined, `${id}.test`]);
+  });
+
   it('are allowed by a wildcard only below its domain', () => {
     const hosts = ['a.shop.test', 'a.b.shop.test', '*.shop.test', 'shop.test', 'myshop.test', '*.test', '*'];
     expect(hosts.filter((host) => allows(['*.shop.test'], host))).toEqual(hosts.slice(0, 3));
