@@ -31,7 +31,6 @@ const ENDPOINT_VERDICTS: [Report['state'], Omit<Verdict, 'message'>][] = [
   ['Unreachable', { readiness: 'reconciling', state: 'Stale', reason: 'EndpointUnreachable' }],
   ['Paused', { readiness: 'reconciling', state: 'Waiting', reason: 'Paused' }],
   ['Syncing', { readiness: 'reconciling', state: 'Delivering', reason: 'Pushing' }],
-  ['Incomplete', { readiness: 'stalled', state: 'Stale', reason: 'RefusedByProxy' }],
 ];
 
 export function blocked(reason: string, message: string): Verdict {
@@ -72,7 +71,8 @@ export function summarise(
   const [first] = entries;
   const trouble = first && `${count(problems.length, 'problem')}; the first is with ${first.object}: ${first.message}`;
   const synced = `${count(expiries.length, 'certificate')} on ${count(reports.size, 'endpoint')}`;
-  const verdict = obstacle ?? endpointVerdict(reports) ?? readyVerdict(synced, trouble);
+  const verdict =
+    obstacle ?? endpointVerdict(reports) ?? refusalVerdict(problems, target) ?? readyVerdict(synced, trouble);
   const status: Summary['status'] = {
     certificates: expiries.length,
     endpoints: [...reports].map(([address, { state, message, expiries }]) => ({
@@ -104,6 +104,12 @@ function endpointVerdict(reports: ReadonlyMap<string, Report>): Verdict | undefi
     if (found) return { ...verdict, message: `endpoint ${found[0]}: ${found[1].message}` };
   }
   return undefined;
+}
+
+/** A refusal stalls the target only if no referrer or CA Secret answers for it. */
+function refusalVerdict(problems: readonly Problem[], target: Subject): Verdict | undefined {
+  const own = problems.find(({ subject }) => subject === target);
+  return own && { readiness: 'stalled', state: 'Stale', reason: own.reason, message: own.message };
 }
 
 /** One problem for each refusal and referrer, however many endpoints refused. */
