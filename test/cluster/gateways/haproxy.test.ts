@@ -285,8 +285,10 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
       const renewed = issue();
       await site.secret('tls', renewed);
       await serves('a.test', renewed);
-      const { endpoints } = await site.settled('EndpointUnreachable');
-      expect(endpoints).toContainEqual(expect.objectContaining({ address: haproxy.address, state: 'Synced' }));
+      const endpoints = await until(async () => {
+        const { endpoints } = await site.settled('EndpointUnreachable');
+        return endpoints.some(({ address, state }) => address === haproxy.address && state === 'Synced') && endpoints;
+      });
       expect(endpoints).toContainEqual(
         expect.objectContaining({ address: silent, message: expect.stringContaining('no answer') }),
       );
