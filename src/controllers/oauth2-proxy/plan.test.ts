@@ -50,6 +50,40 @@ describe('the cookie secret', () => {
   ])('is refused: %#', ([given, message]) => {
     expect(() => inputsOf(...given)).toThrow(message);
   });
+
+  test('is owed a restart, which a pause can hold, when it enters or leaves the env Secret', () => {
+    const generated = { 'login-cookie': { 'cookie-secret': GOOD } };
+    const without = inputsOf({ envFromExistingSecret }, { env: {}, ...generated });
+    const within = inputsOf(...env({ OAUTH2_PROXY_COOKIE_SECRET: GOOD }));
+    for (const [before, after] of [
+      [without, within],
+      [within, without],
+    ]) {
+      const live = deployed(before);
+      expect(planRestart(key, after, live).causes).toEqual([
+        { source: 'secret/env', keys: ['OAUTH2_PROXY_COOKIE_SECRET'] },
+      ]);
+      expect(planRestart(key, after, deployed(after, live)).causes).toEqual([]);
+    }
+  });
+});
+
+test('a file whose immutable source was made again as a mutable one needs a restart for its next change', () => {
+  const inputsAt = (hash, immutable) => {
+    const inputs = inputsOf({ htpasswd: from('users', 'list') }, { users: { list: `sam:{SHA}${hash}` } });
+    const contentOf = (source) => {
+      const content = inputs.contentOf(source);
+      return content && { ...content, state: { ...content.state, immutable } };
+    };
+    return { ...inputs, contentOf };
+  };
+  let live = deployed(inputsAt('a', true));
+  const restarts = ['a', 'a', 'b', 'b', 'c'].map((hash) => {
+    const { causes } = planRestart(key, inputsAt(hash, false), live);
+    live = deployed(inputsAt(hash, false), live);
+    return causes.length > 0;
+  });
+  expect(restarts).toEqual([false, false, true, false, false]);
 });
 
 describe('a proxy with every source', () => {
