@@ -1,7 +1,7 @@
 import type { Client, Write } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
 import { ExplainedError, hasStatus, messageOf } from '../kube/errors.ts';
-import { type KubeObject, versionReached } from '../kube/objects.ts';
+import { type KubeObject, keyOf, versionReached } from '../kube/objects.ts';
 import { resourceName } from '../kube/resources.ts';
 import { matchesSelector } from '../kube/selectors.ts';
 import { listAndWatch } from '../kube/watch.ts';
@@ -36,7 +36,18 @@ export class Informer<T extends KubeObject> {
 
   /** Resolves once the first list is in, and runs on until `signal` aborts. Rejects if waiting cannot help. */
   start(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve, reject) => void this.#run(signal, resolve).catch(reject));
+    let synced = false;
+    return new Promise((resolve, reject) => {
+      const onSynced = (): void => {
+        synced = true;
+        resolve();
+      };
+      void this.#run(signal, onSynced).catch((error: Error) => {
+        // Left unhandled, to end the process: a cache that has stopped in silence would be far worse.
+        if (synced) throw error;
+        reject(error);
+      });
+    });
   }
 
   /** Gives undefined if the store shows this write already, or never will. Otherwise resolves when it does. */
@@ -58,14 +69,17 @@ export class Informer<T extends KubeObject> {
           listed = [];
           continue;
         case 'page':
-          listed.push(...event.objects.map((object) => store.trim(object)));
+          listed.push(...event.objects.flatMap((object) => this.#trim(object) ?? []));
           continue;
         case 'listed':
           store.replace(listed.splice(0), namespace);
           break;
-        case 'changed':
-          store.set(store.trim(event.object, clock.now()));
+        case 'changed': {
+          const trimmed = this.#trim(event.object, clock.now());
+          if (trimmed) store.set(trimmed);
+          else store.delete(event.object.metadata);
           break;
+        }
         case 'deleted':
           store.delete(event.object.metadata);
           break;
@@ -87,6 +101,19 @@ export class Informer<T extends KubeObject> {
       synced = true;
     }
     onSynced();
+  }
+
+  /** Another project's CRD may admit anything, and one such object must not stop the watch of all the others. */
+  #trim(object: KubeObject, seenAt?: number): T | undefined {
+    try {
+      return this.#store.trim(object, seenAt);
+    } catch {
+      this.#options.log.warn(
+        { kind: this.#store.watch.resource.kind, object: keyOf(object.metadata) },
+        'left out, since it is malformed',
+      );
+      return undefined;
+    }
   }
 
   #shows(write: Write): boolean {

@@ -178,7 +178,8 @@ export class Loop<T extends KubeObject> {
     else if (error instanceof ExplainedError) log.warn({ failures }, error.message);
     else log.error({ failures, stack: error instanceof Error ? error.stack : undefined }, messageOf(error));
 
-    if (object && hasStatus(error, 400, 403, 413, 422)) {
+    // A 500 that lasts is most often an admission webhook that is down.
+    if (object && (hasStatus(error, 400, 403, 413, 422) || (hasStatus(error, 500) && failures >= 8))) {
       const subject = { resource: this.#reconciler.watch.resource, metadata: object.metadata };
       this.#options.events.warning(
         subject,
