@@ -7,6 +7,7 @@ import { explainRefusal, planEviction } from './evict.ts';
 import { nextRestartAt, withRestart } from './pacing.ts';
 import { afterStep, planReload, PROGRESS } from './reload-plan.ts';
 import { refusalOf } from './reload.ts';
+import { judgeReplacement } from './replacement.ts';
 import { identifyTemplate } from './template.ts';
 import { opensAt, parseWindow } from './window.ts';
 
@@ -104,6 +105,10 @@ describe('a reload', () => {
     ]);
   });
 
+  test('reports a pod that never starts', () => {
+    expect(reload([pod('a', { running: false })]).obstacle.message).toContain('it is not running');
+  });
+
   test("is refused where the address or PID 1 is not the app's", () => {
     expect(refusalOf({ action: 'http' }, { hostNetwork: true })).toContain('hostNetwork');
     expect(refusalOf({ action: 'signal' }, { sharesProcesses: true })).toContain('shareProcessNamespace');
@@ -169,6 +174,18 @@ describe('an eviction', () => {
       'EvictionRefused',
     ]);
   });
+});
+
+test("a set's rollout fails only when it has made no pod for the timeout", () => {
+  const rollout = { phase: 'progressing', observedGeneration: 1, replicas: 100 };
+  const judge = judgeReplacement({
+    delivery: { ...delivery, action: 'restart' },
+    rollout,
+    now: HOUR,
+    timeout: 10 * MINUTE,
+  });
+  expect(judge([pod('a', { createdAt: HOUR - MINUTE })])).toEqual({ againIn: 9 * MINUTE });
+  expect(judge([pod('a', { createdAt: HOUR - 11 * MINUTE })]).obstacle.reason).toBe('RolloutFailed');
 });
 
 describe('a source that never stops changing', () => {

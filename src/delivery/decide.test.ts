@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { consumptionOf } from '../sources/consumption.ts';
 import { stateOfData } from '../sources/content.ts';
 import { DigestKey } from '../sources/key.ts';
-import { begin, decide } from './decide.ts';
+import { begin, contentOf, decide } from './decide.ts';
 import { formatRecord, parseRecord } from './record.ts';
 
 fc.configureGlobal({ seed: 2 });
@@ -110,7 +110,11 @@ describe('when the template changed too', () => {
 
   test('a removal, of which the server keeps no time, counts from when it was noticed', () => {
     const now = situation({}, { record: adopted({ a: '1' }), template: { digest: 'new' } });
-    expect(decide(now)([{ createdAt: CHANGED_AT + 50_000, current: true }]).owed).toBeDefined();
+    const pods = [{ createdAt: CHANGED_AT + 50_000, current: true }];
+    const { owed } = decide(now)(pods);
+    expect(owed).toBeDefined();
+    const noticed = { content: contentOf(owed.sources), lastAt: CHANGED_AT };
+    expect(decide({ ...now, noticed })(pods).owed).toBeUndefined();
   });
 });
 

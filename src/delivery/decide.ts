@@ -22,6 +22,8 @@ export interface Situation {
   template: TemplateIdentity & { seenAt?: number | undefined };
   rollout: Rollout;
   consumption: readonly Consumed[];
+  /** When a pass first found the content that `contentOf` names. It stands in where a source has no time of its own. */
+  noticed?: { content: string; lastAt: number } | undefined;
   /** A digest of the patterns by which sources are matched. */
   patterns?: string | undefined;
 }
@@ -53,6 +55,7 @@ export function decide(situation: Situation): Decision | ((pods: PodAges) => Dec
   const isNew = ({ references }: Consumed): boolean =>
     samePatterns && references.every(({ declared }) => declared === 'pattern');
   const { changes, delivered, undelivered } = compare(key, recordedSources(situation), consumption, isNew);
+  const noticedAt = noticedAtOf(situation, delivered);
   const upToDate = settledRecord(situation, delivered);
   const waiting: DeliveryRecord = {
     ...upToDate,
@@ -66,14 +69,14 @@ export function decide(situation: Situation): Decision | ((pods: PodAges) => Dec
     const reverted = revertedChanges(situation);
     if (!before?.pending || reverted.length === 0 || mode.action === 'rerun') return { record: upToDate };
     // The content is as recorded again, but a pod that was made during the wait has what lay in between.
-    const [from, until] = [before.pending.changedAt, changedAt(situation, reverted)];
+    const [from, until] = [before.pending.changedAt, changedAt(situation, reverted, noticedAt)];
     return (pods) =>
       living(pods).some(({ createdAt }) => createdAt >= from && createdAt <= until)
         ? owe(reverted)
         : { record: upToDate };
   }
 
-  const time = changedAt(situation, changes);
+  const time = changedAt(situation, changes, noticedAt);
   const leaveTo = (action: Action, details: Partial<Delivery>): Decision => {
     const delivery = { ...deliveryOf(situation, action, causesOf(changes), time, delivered), ...details };
     return { record: { ...upToDate, delivery } };
@@ -87,7 +90,7 @@ export function decide(situation: Situation): Decision | ((pods: PodAges) => Dec
   if (mode.action === 'rerun' || (!templateChanged && mode.action !== 'notify')) return owe(changes);
 
   // Someone else is replacing the pods, or may have done so, and that may do the job.
-  const tieIsFresh = templateChanged && sawSourcesFirst(situation, changes);
+  const tieIsFresh = templateChanged && sawSourcesFirst(situation, changes, noticedAt);
   const predates = ({ createdAt }: PodAges[number]): boolean => createdAt < time || (createdAt === time && !tieIsFresh);
   // Another template would reach no pod that theirs leaves behind, but the other actions do.
   const stuck = !templateChanged || (waitsForPerson(situation.rollout.phase) && mode.action !== 'restart');
@@ -118,6 +121,12 @@ export function begin(
     pending: undefined,
     hold: undefined,
   };
+}
+
+export function contentOf(sources: DeliveryRecord['sources']): string {
+  return Object.values(sources)
+    .map(({ digest }) => digest)
+    .join();
 }
 
 export function unfinished(record: DeliveryRecord | undefined): Delivery | undefined {
@@ -186,7 +195,7 @@ function owedFor(situation: Situation, changes: readonly Change[], sources: Deli
     ...chosen,
     causes,
     consumed: changes.map(({ consumed }) => consumed),
-    changedAt: changedAt(situation, changes),
+    changedAt: changedAt(situation, changes, noticedAtOf(situation, sources)),
     sources,
   };
   if (!open || !isHot(chosen.action)) return owed;
@@ -211,19 +220,21 @@ function deliveryOf(
 }
 
 /** The second, by the server's clock, in which the last of these changes was made, or a later one if that is unknown. */
-function changedAt({ now, clockSkew }: Situation, changes: readonly Change[]): number {
+function changedAt({ now, clockSkew }: Situation, changes: readonly Change[], noticedAt = now): number {
   const times = changes.map(({ consumed: { state }, removal }) => {
-    const noticedAt = (state?.seenAt ?? now) + clockSkew;
-    return removal ? Math.max(noticedAt, state?.writtenAt ?? 0) : (state?.writtenAt ?? noticedAt);
+    const seenAt = (state?.seenAt ?? noticedAt) + clockSkew;
+    return removal ? Math.max(seenAt, state?.writtenAt ?? 0) : (state?.writtenAt ?? seenAt);
   });
   return Math.floor(Math.max(...times) / SECOND) * SECOND;
 }
 
 /** The one place where having seen an event matters: creation times are whole seconds, and usually tie. */
-function sawSourcesFirst({ template }: Situation, changes: readonly Change[]): boolean {
-  return changes.every(
-    ({ consumed: { state } }) => state?.seenAt !== undefined && state.seenAt <= (template.seenAt ?? -Infinity),
-  );
+function sawSourcesFirst({ template }: Situation, changes: readonly Change[], noticedAt = Infinity): boolean {
+  return changes.every(({ consumed: { state } }) => (state?.seenAt ?? noticedAt) <= (template.seenAt ?? -Infinity));
+}
+
+function noticedAtOf({ noticed }: Situation, sources: DeliveryRecord['sources']): number | undefined {
+  return noticed && noticed.content === contentOf(sources) ? noticed.lastAt : undefined;
 }
 
 function living(pods: PodAges): PodAges {

@@ -7,7 +7,7 @@ import { matchesSelector } from '../kube/selectors.ts';
 import type { Obstacle, Progress } from './holds.ts';
 import type { OwnedPod } from './pods.ts';
 import { type Delivery, describeCauses } from './record.ts';
-import { lacksChange, STALE_RECHECK } from './replacement.ts';
+import { lacksChange, lastProgressAt, STALE_RECHECK } from './replacement.ts';
 
 export interface Eviction {
   delivery: Delivery;
@@ -22,16 +22,13 @@ export interface Eviction {
 const POLL = 2 * SECOND;
 
 /** One pod at a time, and only while every replacement so far is ready. */
-export function planEviction(
-  pods: readonly OwnedPod[],
-  { delivery, replicas, now, timeout }: Eviction,
-): Progress | { evict: OwnedPod } {
+export function planEviction(pods: readonly OwnedPod[], eviction: Eviction): Progress | { evict: OwnedPod } {
+  const { delivery, replicas, now } = eviction;
   const stale = pods.filter((pod) => lacksChange(pod, delivery));
   const others = pods.filter((pod) => !stale.includes(pod));
   const settled = pods.length >= replicas && others.every(({ ready, terminating }) => ready && !terminating);
   if (!settled) {
-    const lastProgressAt = Math.max(delivery.startedAt, ...others.map(({ createdAt }) => createdAt));
-    if (now < lastProgressAt + timeout) return { againIn: POLL };
+    if (!isOverdue(pods, eviction)) return { againIn: POLL };
     const message = `A pod that was replaced for ${describeCauses(delivery.causes)} did not become ready in time. Look at it, or mend the source.`;
     return { obstacle: { reason: 'RolloutFailed', message }, againIn: STALE_RECHECK };
   }
@@ -44,6 +41,10 @@ export function planEviction(
   // A replacement made in the same second as the change would look stale itself.
   const tooEarlyBy = delivery.changedAt + SECOND - now;
   return tooEarlyBy > 0 ? { againIn: tooEarlyBy } : { evict: next };
+}
+
+function isOverdue(pods: readonly OwnedPod[], { delivery, now, timeout }: Eviction): boolean {
+  return now >= lastProgressAt(pods, delivery) + timeout;
 }
 
 export async function advanceEviction(
@@ -74,13 +75,13 @@ export async function advanceEviction(
       ({ spec }) => spec?.selector && matchesSelector(spec.selector, labels),
     );
     if (budgets.length === 0) throw error;
-    const obstacle = explainRefusal(budgets);
+    const obstacle = explainRefusal(budgets, isOverdue(pods, eviction));
     return { obstacle, againIn: obstacle.reason === 'DisruptionBudget' ? POLL : 5 * POLL };
   }
   return { againIn: POLL };
 }
 
-export function explainRefusal(budgets: readonly PodDisruptionBudget[]): Obstacle {
+export function explainRefusal(budgets: readonly PodDisruptionBudget[], overdue = false): Obstacle {
   const names = budgets.map(({ metadata }) => metadata?.name).join(' and ');
   if (budgets.length > 1) {
     return {
@@ -98,5 +99,10 @@ export function explainRefusal(budgets: readonly PodDisruptionBudget[]): Obstacl
       message: `PodDisruptionBudget ${names} can never be met: it allows no eviction even when every pod is healthy. Loosen it.`,
     };
   }
+  if (overdue)
+    return {
+      reason: 'EvictionRefused',
+      message: `PodDisruptionBudget ${names} has allowed no eviction for too long. Look at the pods that are not ready.`,
+    };
   return { reason: 'DisruptionBudget', message: `PodDisruptionBudget ${names} allows no eviction just now.` };
 }

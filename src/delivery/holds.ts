@@ -1,4 +1,4 @@
-import type { Hold } from './record.ts';
+import type { Delivery, Hold } from './record.ts';
 
 /** Every reason for which a workload is not current, with the state that it puts it in. */
 const STATES = {
@@ -23,6 +23,7 @@ const STATES = {
   ChangedBeforeAdoption: 'Stale',
   MissingSource: 'Blocked',
   InvalidAnnotation: 'Blocked',
+  InvalidTemplate: 'Blocked',
   ReloadRefused: 'Blocked',
   EvictionRefused: 'Blocked',
 } as const satisfies Record<string, Hold['state']>;
@@ -47,7 +48,20 @@ export function needsAttention({ state, reason }: Hold): boolean {
 /** The state of a delivery that has begun. */
 export interface Progress {
   finished?: boolean;
+  /** Nothing was looked at or done, so what was known of it still stands. */
+  halted?: boolean;
   obstacle?: Obstacle | undefined;
   /** When to look again, if no watch will tell us. */
   againIn?: number | undefined;
+}
+
+export function withProgress(delivery: Delivery, { finished, halted, obstacle }: Progress, now: number): Delivery {
+  const stalled = obstacle && ['Stale', 'Blocked'].includes(STATES[obstacle.reason]);
+  const failed = obstacle?.reason === 'RolloutFailed' || obstacle?.reason === 'ConfigRejected';
+  return {
+    ...delivery,
+    finishedAt: finished ? now : undefined,
+    stalled: stalled || (halted && delivery.stalled) || undefined,
+    failed: failed || ((halted || delivery.takenBack) && delivery.failed) || undefined,
+  };
 }

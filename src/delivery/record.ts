@@ -40,6 +40,8 @@ const deliverySchema = z.object({
   finishedAt: time.optional(),
   /** It has stopped making progress, and so no longer counts against the cap on rollouts. */
   stalled: z.literal(true).optional(),
+  /** Its rollout failed, or the app rejected it. This outlasts an undo, since the content is as bad as before. */
+  failed: z.literal(true).optional(),
   /** Someone undid it, so it is never repeated. */
   takenBack: z.literal(true).optional(),
 });

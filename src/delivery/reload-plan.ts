@@ -17,6 +17,7 @@ const FIRST_CALL_MADE = 3;
 /** A kubelet syncs a pod at most about once a second. */
 const BETWEEN_NUDGES = SECOND;
 const BEFORE_CALL = 1.3 * SECOND;
+const TIME_TO_START = 2 * MINUTE;
 const MOST_PODS_AT_ONCE = 20;
 
 const podProgressSchema = z.object({
@@ -67,7 +68,7 @@ export function planReload(
   const open = allowed.filter(({ progress }) => progress.done < length);
   const waits = open.map((target) => ({ ...target, wait: waitBefore(target, now, kubeletPeriod) }));
   const steps = waits.filter(({ wait }) => wait <= 0).slice(0, MOST_PODS_AT_ONCE);
-  const obstacle = obstacleAmong(targets, delivery);
+  const obstacle = obstacleAmong(targets, delivery, now);
   return {
     steps: steps.map(({ pod, progress }) => ({ pod, progress, step: STEPS[progress.done] ?? 'call' })),
     finished: open.length === 0 && !obstacle,
@@ -115,7 +116,7 @@ function waitBefore({ pod, progress: { done, at, unanswered } }: Target, now: nu
   return at > now + SECOND ? 0 : at + (pause ?? 0) - now;
 }
 
-function obstacleAmong(targets: readonly Target[], { causes, action }: Delivery): Progress['obstacle'] {
+function obstacleAmong(targets: readonly Target[], { causes, action }: Delivery, now: number): Progress['obstacle'] {
   const change = describeCauses(causes);
   for (const { pod, progress } of targets) {
     if (!progress.rejected) continue;
@@ -123,8 +124,11 @@ function obstacleAmong(targets: readonly Target[], { causes, action }: Delivery)
     return { reason: 'ConfigRejected', message };
   }
   for (const { pod, progress } of targets) {
-    if (!progress.unanswered) continue;
-    const message = `Pod ${pod.metadata.name} could not be told of the change to ${change}: ${progress.unanswered.cause}. knockon keeps trying.`;
+    const isStuck =
+      !pod.running && STEPS[progress.done] === 'call' && action !== 'refresh' && now - progress.at > TIME_TO_START;
+    const cause = isStuck ? 'it is not running' : progress.unanswered?.cause;
+    if (!cause) continue;
+    const message = `Pod ${pod.metadata.name} could not be told of the change to ${change}: ${cause}. knockon keeps trying.`;
     return { reason: 'PodNotAnswering', message };
   }
   const allCalled = action !== 'refresh' && targets.every(({ progress }) => progress.done >= FIRST_CALL_MADE);

@@ -26,6 +26,11 @@ export function lacksChange(pod: OwnedPod, delivery: Delivery, template?: string
   return pod.createdAt <= delivery.changedAt && !madeByDelivery && !pod.terminating;
 }
 
+/** When the delivery began, or last gave rise to a pod. */
+export function lastProgressAt(pods: readonly OwnedPod[], { startedAt }: Delivery): number {
+  return pods.reduce((latest, { createdAt }) => Math.max(latest, createdAt), startedAt);
+}
+
 /** Judges a delivery that the workload's own controller carries out. It is finished only when pods have the change. */
 export function judgeReplacement(replacement: Replacement): Progress | ((pods: readonly OwnedPod[]) => Progress) {
   const { delivery, rollout, template, now, timeout = Infinity } = replacement;
@@ -34,21 +39,26 @@ export function judgeReplacement(replacement: Replacement): Progress | ((pods: r
   const timeLeft = delivery.startedAt + timeout - now;
   const abandoned = delivery.takenBack === true || delivery.action === 'none';
   const change = describeCauses(delivery.causes);
-  if (!abandoned && (phase === 'failed' || (phase === 'progressing' && timeLeft <= 0))) {
-    return {
-      obstacle: {
-        reason: 'RolloutFailed',
-        message: `The rollout for ${change} did not finish in time. Look at the new pods, or mend the source.`,
-      },
+  const message = `The rollout for ${change} did not finish in time. Look at the new pods, or mend the source.`;
+  const failure: Progress = { obstacle: { reason: 'RolloutFailed', message } };
+  if (!abandoned && phase === 'failed') return failure;
+  if (!abandoned && phase === 'progressing') {
+    if (timeLeft > 0) return { againIn: timeLeft };
+    // Like a Deployment's deadline, the timeout counts from the last progress, so that a large set is given its time.
+    return (pods) => {
+      const againIn = lastProgressAt(pods, delivery) + timeout - now;
+      return againIn > 0 ? { againIn } : failure;
     };
   }
-  if (!abandoned && phase === 'progressing') return { againIn: timeLeft };
 
   return (pods) => {
-    const unproven = pods.length === 0 && rollout.replicas > 0 && (waitsForPerson(phase) || delivery.action === 'none');
+    const unproven =
+      pods.length === 0 &&
+      rollout.replicas > 0 &&
+      (waitsForPerson(phase) || delivery.action === 'none' || delivery.failed === true);
     if (!unproven && !pods.some((pod) => lacksChange(pod, delivery, template))) return { finished: true };
     // A Rollout that was told to restart stays healthy while it replaces its pods.
-    if (delivery.action === 'evict' && timeLeft > 0) return { againIn: 5 * SECOND };
+    if (delivery.action === 'evict' && now < lastProgressAt(pods, delivery) + timeout) return { againIn: 5 * SECOND };
     return { obstacle: whyStale(delivery, phase, change), againIn: STALE_RECHECK };
   };
 }

@@ -15,7 +15,7 @@ import {
   serving,
 } from '../support/real-pods.ts';
 import { until } from '../support/wait.ts';
-import { configMap, Playground, resources } from '../support/workloads.ts';
+import { configMap, Playground, resources, uses } from '../support/workloads.ts';
 
 const cluster = connectToNode();
 loadKnockonImage();
@@ -82,6 +82,18 @@ describe.concurrent('on real pods', () => {
     context.expect((await ask(play, 'app')).map(({ calls }) => calls).sort()).toEqual([0, 0, 2]);
     await play.setKeys('app', { value: 'good' });
     context.expect(identities(await serving(play, 'app', 'good', 3))).toEqual(identities(before));
+  });
+
+  test('a change that needs a restart waits while the app rejects its files', async (context) => {
+    const { play } = await start(context, 'http://:8080/reload', uses.all('env', { optional: true }));
+    await play.setKeys('app', { value: 'bad' });
+    await play.event('app', 'ConfigRejected');
+    await play.apply(configMap('env', { a: '1' }));
+    await until(() => play.record('app').pending);
+    context.expect([play.record('app').hold.reason, play.rollouts('app')]).toEqual(['ConfigRejected', 0]);
+    await play.setKeys('app', { value: 'good' });
+    await serving(play, 'app', 'good');
+    context.expect(play.rollouts('app')).toBe(1);
   });
 
   test('a pod that does not answer is reported', async (context) => {

@@ -194,8 +194,10 @@ describe("Reloader's rules", () => {
   });
 
   test('no pattern can hang it', () => {
-    const { patterns, warnings } = policy({ [`secret.${R}/reload`]: '(a+)+b, ((a{1000}){1000}){1000}' });
-    expect([patterns.map(({ matches }) => matches('a'.repeat(253))), warnings.length]).toEqual([[false], 1]);
+    const { patterns, warnings } = policy({
+      [`secret.${R}/reload`]: `(a+)+b, ((a{1000}){1000}){1000}, ${'a{1000}'.repeat(70)}`,
+    });
+    expect([patterns.map(({ matches }) => matches('a'.repeat(253))), warnings.length]).toEqual([[false], 2]);
   });
 
   test("its hash of a Secret is of the raw bytes, and of a ConfigMap's binary data in base64", () => {

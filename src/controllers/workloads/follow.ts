@@ -6,11 +6,11 @@ import { pauseHolding } from '../../delivery/pause.ts';
 import type { Delivery } from '../../delivery/record.ts';
 import { advanceReload } from '../../delivery/reload.ts';
 import { judgeReplacement } from '../../delivery/replacement.ts';
-import { type Case, withPods } from './case.ts';
+import { type Case, type Wait, withPods } from './case.ts';
 import { workloadKinds } from './kinds.ts';
 
-/** Takes the next step of a delivery that has begun, and says how it stands. While `blocked`, no pod is touched. */
-export async function follow(matter: Case, delivery: Delivery, blocked: boolean): Promise<Progress> {
+/** Takes the next step of a delivery that has begun, and says how it stands. While there is a `block`, no pod is touched. */
+export async function follow(matter: Case, delivery: Delivery, block: Wait | undefined): Promise<Progress> {
   const { runtime, pass, managed, situation } = matter;
   const { workload, policy, template } = managed;
   const { settings, clock, guardWrite } = runtime;
@@ -32,9 +32,10 @@ export async function follow(matter: Case, delivery: Delivery, blocked: boolean)
     );
   }
 
-  if (blocked || settings.dryRun) return {};
+  if (block || settings.dryRun) return { halted: true, obstacle: block?.obstacle };
   const paused = pauseHolding(pass.view, workload.metadata.namespace);
-  if (paused) return { obstacle: { reason: 'Paused', message: `The delivery has stopped half way: ${paused}.` } };
+  if (paused)
+    return { halted: true, obstacle: { reason: 'Paused', message: `The delivery has stopped half way: ${paused}.` } };
   if (evicting) {
     const eviction = {
       delivery,

@@ -32,6 +32,7 @@ const GATES: readonly Gate[] = [
   onlyNotify,
   pause,
   reloadable,
+  rejectedConfig,
   flapping,
   window,
   order,
@@ -87,6 +88,18 @@ function reloadable(due: Due): Wait | undefined {
     : undefined;
 }
 
+/** New pods would start on the files that the app has rejected, whatever other change they are started for. */
+function rejectedConfig({ owed, record }: Due): Wait | undefined {
+  const open = unfinished(record);
+  if (!open?.failed || !isHot(open.action) || isHot(owed.action) || sharesCause(open, owed)) return undefined;
+  const message = `The change to ${describeCauses(owed.causes)} waits: new pods would get the change to ${describeCauses(open.causes)}, which the app rejected. Mend that source.`;
+  return { obstacle: { reason: 'ConfigRejected', message } };
+}
+
+function sharesCause(a: Pick<Owed, 'causes'>, b: Pick<Owed, 'causes'>): boolean {
+  return a.causes.some(({ source }) => b.causes.some((other) => other.source === source));
+}
+
 function flapping(due: Due): Wait | undefined {
   const againIn = nextRestartAt(due.record.restarts, due.noticed) - due.situation.now;
   if (isHot(due.owed.action) || againIn <= 0) return undefined;
@@ -121,8 +134,10 @@ async function order(due: Due): Promise<Wait | undefined> {
 /** So that a bad shared source breaks as many rollouts as the cap allows, and no more. */
 async function failedRollouts(due: Due): Promise<Wait | undefined> {
   const { cap, owed, record, evidence } = due;
-  if (!cap || !takesPlace(owed) || record.delivery?.stalled) return undefined;
-  for (const { source, state } of owed.consumed) {
+  if (!cap || !takesPlace(owed)) return undefined;
+  const open = unfinished(record);
+  const ownFailures = open?.failed ? open.causes.map(({ source }) => source) : [];
+  for (const { source, state } of owed.consumed.filter(({ name }) => !ownFailures.includes(name))) {
     const failed = [...evidence.watches.values()].flatMap((watch) =>
       evidence.view.list(watch, { term: failedOn(source) }),
     );
@@ -143,10 +158,10 @@ async function stillStands({ evidence, situation }: Due, failed: Workload, sourc
   const managed = asManaged(failed, evidence.view, evidence);
   const record = recordOf(failed);
   if (!managed || !record?.delivery) return false;
-  return (
-    sourceWrittenAt <= record.delivery.changedAt ||
-    hasUndelivered(await situationOf(managed, record, evidence, situation))
-  );
+  if (sourceWrittenAt <= record.delivery.changedAt) return true;
+  // If it waits for something itself, that may be us.
+  const isNext = record.hold?.state === 'Stale';
+  return isNext && hasUndelivered(await situationOf(managed, record, evidence, situation));
 }
 
 function rolloutCap(due: Due): Wait | undefined {

@@ -1,3 +1,4 @@
+import type { Deployment } from 'kubernetes-types/apps/v1.js';
 import type { PodTemplateSpec } from 'kubernetes-types/core/v1.js';
 import * as z from 'zod';
 import { daemonSetRollout, deploymentRollout, type Rollout, statefulSetRollout } from '../../delivery/rollout.ts';
@@ -65,10 +66,22 @@ const rolloutSchema = z.object({
     }),
   ),
 });
-const ROLLOUT_PHASES: Record<string, Rollout['phase']> = { Healthy: 'done', Degraded: 'failed', Paused: 'paused' };
+/** A canary that rests at a step is still under way, and keeps its place under the cap. */
+const ROLLOUT_PHASES: Record<string, Rollout['phase']> = { Healthy: 'done', Degraded: 'failed' };
 
 function kindOf<T extends KubeObject>(resource: Resource<T>, partsOf: (object: T) => Parts, traits = {}): WorkloadKind {
   return { resource, partsOf, ...traits };
+}
+
+/** Once a rollout has completed, Kubernetes sets it no deadline, and a pod that fails later does not reopen it. */
+function completedOrNot(deployment: Pick<Deployment, 'spec' | 'status'>): Rollout {
+  const rollout = deploymentRollout(deployment);
+  const { replicas, updatedReplicas, conditions } = deployment.status ?? {};
+  const completed =
+    replicas === updatedReplicas &&
+    Boolean(replicas) &&
+    conditions?.some(({ reason }) => reason === 'NewReplicaSetAvailable');
+  return completed && rollout.phase === 'progressing' ? { ...rollout, phase: 'done' } : rollout;
 }
 
 export const workloadKinds: Record<WorkloadKindName, WorkloadKind> = {
@@ -77,7 +90,7 @@ export const workloadKinds: Record<WorkloadKindName, WorkloadKind> = {
     (object) => ({
       template: object.spec?.template,
       selector: object.spec?.selector,
-      rollout: deploymentRollout(object),
+      rollout: completedOrNot(object),
     }),
     { hasDeadline: true },
   ),

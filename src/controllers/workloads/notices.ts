@@ -1,4 +1,4 @@
-import type { Owed, Situation } from '../../delivery/decide.ts';
+import { contentOf, type Owed, type Situation } from '../../delivery/decide.ts';
 import type { Noticed } from '../../delivery/pacing.ts';
 import { SECOND } from '../../kube/clock.ts';
 
@@ -18,11 +18,7 @@ export class Notices {
       return { firstAt: now, lastAt: now };
     }
     const owing = owed !== undefined && !missing;
-    const content =
-      missing ??
-      Object.values(owed?.sources ?? {})
-        .map(({ digest }) => digest)
-        .join();
+    const content = missing ?? contentOf(owed?.sources ?? {});
     const known = this.#byKey.get(key);
     const before = known?.owing === owing ? known : undefined;
     if (before?.content === content) return before;
@@ -38,6 +34,10 @@ export class Notices {
     };
     this.#byKey.set(key, noticed);
     return noticed;
+  }
+
+  get(key: string): Situation['noticed'] {
+    return this.#byKey.get(key);
   }
 
   forget(key: string): void {

@@ -14,6 +14,8 @@ export interface Policy {
   patterns: { kind: SourceKind; text: string; matches: (name: string) => boolean }[];
   /** Without a key, the whole source. */
   ignored: { source: SourceId; key?: string | undefined }[];
+  /** It follows its sources only because of `--auto-reload-all`. */
+  byDefault?: boolean;
   /** Whether Reloader's `ignore` on a source applies. */
   heedsIgnoreOnSource: boolean;
   /** Whether a suspended CronJob or Job is run all the same. */

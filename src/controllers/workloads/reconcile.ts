@@ -1,13 +1,12 @@
 import { begin, decide, type Decision, type Owed, unfinished } from '../../delivery/decide.ts';
-import { holdFor, type Obstacle } from '../../delivery/holds.ts';
+import { holdFor, withProgress } from '../../delivery/holds.ts';
 import { isHot } from '../../delivery/mode.ts';
 import { type Noticed, withRestart } from '../../delivery/pacing.ts';
 import type { OwnedPod } from '../../delivery/pods.ts';
-import { type Action, type DeliveryRecord, parseRecord } from '../../delivery/record.ts';
+import { type Action, type DeliveryRecord } from '../../delivery/record.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { View, Watch } from '../../engine/view.ts';
-import { ApiError, hasStatus } from '../../kube/errors.ts';
-import { sameJson } from '../../kube/json.ts';
+import { hasStatus } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { describeMissing } from '../../sources/consumption.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
@@ -18,12 +17,13 @@ import { firstClosedGate } from './gates.ts';
 import { Notices } from './notices.ts';
 import { predecessorsOf } from './order.ts';
 import { missedChange } from './peers/adoption.ts';
+import { RecordKeeper } from './record-keeper.ts';
 import { asManaged, isInScope, type Managed, type Scope, staysSuspended } from './references.ts';
 import type { Reports } from './reports.ts';
 import type { RolloutCap } from './rollout-cap.ts';
 import { podsOf, situationOf } from './situation.ts';
-import { recordOf, type Workload } from './workload.ts';
-import { writeDelivery, writeRecord } from './writes.ts';
+import type { Workload } from './workload.ts';
+import { writeRecord } from './writes.ts';
 
 /** What the loops of all the kinds share. */
 export interface Shared {
@@ -39,16 +39,18 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   readonly workers = 16;
   readonly #shared: Shared;
   readonly #notices = new Notices();
-  /** In a dry run, the records that would have been written. */
-  readonly #rehearsed = new Map<string, DeliveryRecord>();
+  readonly #records: RecordKeeper;
+  /** How often the write of a delivery has failed, for each version of a workload. */
+  readonly #failedWrites = new WeakMap<Workload, number>();
 
   constructor(watch: Watch<Workload>, shared: Shared) {
     this.watch = watch;
     this.#shared = shared;
+    this.#records = new RecordKeeper(shared.runtime);
   }
 
   async reconcile(workload: Workload, pass: Pass): Promise<Outcome> {
-    const { scope, cap } = this.#shared;
+    const { scope, cap, reports } = this.#shared;
     const managed = asManaged(workload, pass.view, scope);
     if (!managed) return this.#letGo(workload, pass);
 
@@ -67,22 +69,22 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     cap?.release(workload);
 
     const open = unfinished(record);
-    const progress = open ? await follow(matter, open, block !== undefined) : {};
+    const progress = open ? await follow(matter, open, block) : {};
     const { now } = matter.situation;
     // A short wait for quiet in the middle of a long one keeps the long one's reason, and so its place in the line.
     const keptHold = wait && !wait.obstacle && (record.pending ?? missing) ? record.hold : undefined;
     const obstacle = wait?.obstacle ?? progress.obstacle;
-    const stalled = progress.obstacle && isStall(progress.obstacle);
-    await this.#keep(matter, warnings, wait !== undefined, {
+    const next: DeliveryRecord = {
       ...record,
       pending:
         record.pending ??
         (owed && wait?.obstacle && { seenAt: noticed.firstAt, changedAt: owed.changedAt, causes: owed.causes }),
-      delivery: open
-        ? { ...open, finishedAt: progress.finished ? now : undefined, stalled: stalled || undefined }
-        : record.delivery,
+      delivery: open ? withProgress(open, progress, now) : record.delivery,
       hold: keptHold ?? (obstacle && holdFor(obstacle, record.hold, now)),
-    });
+    };
+    await this.#records.keep(pass.client, workload, matter.situation.record, next);
+    reports.recorded(workload, matter.situation.record, next, warnings);
+    reports.state(workload, next, wait !== undefined);
     return {
       againIn: Math.min(wait?.againIn ?? Infinity, (progress.finished ? undefined : progress.againIn) ?? Infinity),
     };
@@ -95,7 +97,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
 
   forget(key: string): void {
     this.#notices.forget(key);
-    this.#rehearsed.delete(key);
+    this.#records.forget(key);
     this.#shared.runtime.deliveries.forget(this.watch.resource.kind, key);
   }
 
@@ -116,9 +118,9 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   async #open(managed: Managed, pass: Pass): Promise<Case> {
     const { runtime, scope } = this.#shared;
     const evidence = { ...scope, view: pass.view, sources: runtime.sources };
-    const rehearsed = this.#rehearsed.get(keyOf(managed.workload.metadata));
     const time = { now: runtime.clock.now(), clockSkew: pass.client.transport.serverTime(0) };
-    const situation = await situationOf(managed, rehearsed ?? recordOf(managed.workload), evidence, time);
+    const situation = await situationOf(managed, this.#records.read(managed.workload), evidence, time);
+    situation.noticed = this.#notices.get(keyOf(managed.workload.metadata));
     let pods: Promise<OwnedPod[]> | undefined;
     return { runtime, pass, evidence, managed, situation, pods: () => (pods ??= podsOf(pass.client, managed)) };
   }
@@ -141,12 +143,12 @@ export class WorkloadReconciler implements Reconciler<Workload> {
         (holder.metadata.generation ?? 0) + Number(holder.template?.fingerprint !== record.fingerprint);
     if (owed.action === 'rerun' || dryRun) record.delivery.finishedAt = situation.now;
     try {
-      if (dryRun)
-        this.#rehearsed.set(keyOf(workload.metadata), { ...record, fingerprint: situation.template.fingerprint });
-      else await writeDelivery(pass.client, managed, record);
+      await this.#records.deliver(pass.client, managed, record);
     } catch (error) {
-      // After any other failure the write may have been made, so the place is kept until the next pass knows.
-      if (error instanceof ApiError && error.status < 500 && !hasStatus(error, 409, 429)) {
+      const failures = (this.#failedWrites.get(workload) ?? 0) + 1;
+      this.#failedWrites.set(workload, failures);
+      // A write with no clear answer may have been made, so its place is kept, until it is plain that none is getting through.
+      if (!hasStatus(error, 409) && (failures >= 5 || hasStatus(error, 400, 403, 404, 413, 422))) {
         cap?.release(workload, { refused: true });
         reports.failed(workload, owed.action);
       }
@@ -157,24 +159,6 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     reports.begun(workload, owed);
     reports.recorded(workload, situation.record, record, warnings);
     reports.state(workload, record, false);
-  }
-
-  async #keep(
-    { managed: { workload }, situation, pass }: Case,
-    warnings: string[],
-    isWaiting: boolean,
-    record: DeliveryRecord,
-  ): Promise<void> {
-    const { runtime, reports } = this.#shared;
-    const stored = workload.storedRecord === workload.ownRecord ? situation.record : parseRecord(workload.storedRecord);
-    const unchanged = sameJson(record, stored);
-    if (runtime.settings.dryRun) this.#rehearsed.set(keyOf(workload.metadata), record);
-    else if (!unchanged) await writeRecord(pass.client, workload, record);
-    // Only a write that changes the record makes it ours again.
-    else if (workload.rewrittenAt !== undefined)
-      await writeRecord(pass.client, workload, { ...record, reclaimed: (record.reclaimed ?? 0) + 1 });
-    reports.recorded(workload, situation.record, record, warnings);
-    reports.state(workload, record, isWaiting);
   }
 }
 
@@ -202,6 +186,14 @@ function blockOf(
   { firstAt }: Noticed,
 ): Wait | undefined {
   const { problems } = managed.policy;
+  if (managed.template.malformed) {
+    return {
+      obstacle: {
+        reason: 'InvalidTemplate',
+        message: 'The volumes or env of its pod template are malformed. Nothing is delivered until that is mended.',
+      },
+    };
+  }
   if (problems.length > 0)
     return {
       obstacle: {
@@ -213,9 +205,4 @@ function blockOf(
   const againIn = firstAt + runtime.settings.quietPeriod - situation.now;
   const message = `${missing}. New pods could not start, so nothing is delivered until it is there.`;
   return againIn > 0 ? { againIn } : { obstacle: { reason: 'MissingSource', message } };
-}
-
-function isStall(obstacle: Obstacle): boolean {
-  const { state } = holdFor(obstacle, undefined, 0);
-  return state === 'Stale' || state === 'Blocked';
 }

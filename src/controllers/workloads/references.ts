@@ -4,10 +4,17 @@ import type { KubeObject } from '../../kube/objects.ts';
 import { namespaces } from '../../kube/resources.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
-import { ignoring, parseSourceName, type Reference, sameSource, type SourceId } from '../../sources/reference.ts';
+import {
+  ignoring,
+  parseSourceName,
+  type Reference,
+  sameSource,
+  type SourceId,
+  sourceName,
+} from '../../sources/reference.ts';
 import type { Settings } from '../settings.ts';
 import type { Policy } from './policy.ts';
-import type { Template, Workload, WorkloadWatches } from './workload.ts';
+import { borrowing, type Template, type Workload, type WorkloadWatches } from './workload.ts';
 
 /** What the pure functions about workloads need beside a view. */
 export interface Scope {
@@ -52,9 +59,15 @@ export function asManaged(workload: Workload, view: View, scope: Scope): Managed
   const { policy } = workload;
   if (!policy || workload.metadata.deletionTimestamp || !isInScope(workload, view, scope)) return undefined;
   const holder = templateHolder(workload, view, scope);
-  // Restarting a Deployment that has opted in itself rolls the Rollout too, and once is enough.
-  if (!holder?.template || (holder !== workload && holder.policy)) return undefined;
+  if (!holder?.template || yieldsToRollout(workload, policy, view, scope)) return undefined;
   return { workload, policy, holder, template: holder.template };
+}
+
+/** Restarting a Deployment rolls the Rollouts that borrow its template, so what they ask for wins. */
+function yieldsToRollout({ kind, metadata }: Workload, policy: Policy, view: View, { watches }: Scope): boolean {
+  const rollouts = kind === 'Deployment' ? watches.get('Rollout') : undefined;
+  const borrowers = rollouts ? view.list(rollouts, { term: borrowing(metadata) }) : [];
+  return borrowers.some((rollout) => rollout.policy !== undefined || policy.byDefault);
 }
 
 export function staysSuspended({ workload, policy }: Managed): boolean {
@@ -83,7 +96,8 @@ export function referencesOf(
       .flatMap((pattern) => matchesOf(pattern, namespace, record, view))
       .map((source) => declare(source, 'pattern')),
   ];
-  const counts = (reference: Reference): boolean => isFollowed(reference, policy, view, settings);
+  const counts = (reference: Reference): boolean =>
+    isFollowed(reference, policy, view, settings) ?? wasFollowed(reference.source, namespace, record);
   return all
     .filter(({ source }) => !settings.ignoredSourceKinds.includes(source.kind))
     .map((reference) => {
@@ -116,12 +130,25 @@ function matchesOf(
   return [...present.map((name) => ({ kind, namespace, name })), ...deleted.slice(0, MOST_DELETED_MATCHES)];
 }
 
-function isFollowed({ source, declared }: Reference, policy: Policy, view: View, { workloads }: Settings): boolean {
+/** A deleted source has no labels or annotations to go by, and must still be compared when it is re-created. */
+function wasFollowed(source: SourceId, namespace: string, record: DeliveryRecord | undefined): boolean {
+  return record?.sources[sourceName(source, namespace)]?.keys?.length !== 0;
+}
+
+/** Undefined if that depends on the source, and it does not exist. */
+function isFollowed(
+  { source, declared }: Reference,
+  policy: Policy,
+  view: View,
+  { workloads }: Settings,
+): boolean | undefined {
   const { sourceSelector, reloaderAnnotations: names } = workloads;
   const follows = declared ? 'all' : policy.follows[source.kind];
   if (follows === 'none') return false;
   if (follows === 'all' && !sourceSelector && !policy.heedsIgnoreOnSource) return true;
-  const { labels, annotations = {} } = view.get(sourceMetadata[source.kind], source)?.metadata ?? {};
+  const found = view.get(sourceMetadata[source.kind], source);
+  if (!found) return undefined;
+  const { labels, annotations = {} } = found.metadata;
   if (policy.heedsIgnoreOnSource && names.ignoreAnnotation in annotations) return false;
   return matchesSelector(sourceSelector, labels) && (follows === 'all' || names.searchMatchAnnotation in annotations);
 }

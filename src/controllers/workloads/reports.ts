@@ -102,6 +102,6 @@ function hasArrived(record: DeliveryRecord): boolean {
   return !unfinished(record) || record.hold?.reason === 'Confirming';
 }
 
-function subjectOf({ kind, metadata }: Workload): Subject {
+export function subjectOf({ kind, metadata }: Workload): Subject {
   return { resource: workloadKinds[kind].resource, metadata };
 }

@@ -37,7 +37,8 @@ export async function situationOf(
   const remembersNewer = workload.ownRecord !== undefined && workload.ownRecord !== workload.storedRecord;
   const rewrittenAt = remembersNewer ? undefined : workload.rewrittenAt;
   return {
-    ...time,
+    now: time.now,
+    clockSkew: time.clockSkew,
     key,
     mode: policy.mode,
     record,

@@ -5,7 +5,7 @@ import { GROUP } from '../../engine/custom-kind.ts';
 import { managersOf } from '../../engine/managed-fields.ts';
 import type { Watch } from '../../engine/view.ts';
 import { FIELD_MANAGER } from '../../kube/client.ts';
-import { controllerOf, type KubeObject } from '../../kube/objects.ts';
+import { controllerOf, type KubeObject, keyOf, type ObjectName } from '../../kube/objects.ts';
 import { groupOf } from '../../kube/resources.ts';
 import { podReferences } from '../../sources/pod-references.ts';
 import { parseSourceName, type Reference, type SourceId, sourceName } from '../../sources/reference.ts';
@@ -20,6 +20,8 @@ export interface Template extends TemplateIdentity {
   /** When the watch reported this template. Absent if it was there when we came. */
   seenAt: number | undefined;
   references: readonly Reference[];
+  /** Its references could not be read. */
+  malformed: boolean;
   hostNetwork: boolean;
   sharesProcesses: boolean;
   /** Kept only until there is a record. */
@@ -54,6 +56,11 @@ export function failedOn(source: SourceId): string {
   return `failed ${sourceName(source)}`;
 }
 
+/** The index term of the Rollouts that use this Deployment's template. */
+export function borrowing(deployment: ObjectName): string {
+  return `borrows ${keyOf(deployment)}`;
+}
+
 const NO_TERMS: readonly string[] = [];
 const MOST_SHARED_POLICIES = 1000;
 
@@ -63,7 +70,8 @@ export function workloadWatches(settings: WorkloadSettings, { everyTemplate = fa
   const watchOf = (kind: WorkloadKindName): Watch<Workload> => ({
     resource: workloadKinds[kind].resource,
     optional: kind === 'Rollout',
-    index: ({ standing }) => standing,
+    index: ({ standing, workloadRef: name, metadata: { namespace } }) =>
+      name ? [...standing, borrowing({ namespace, name })] : standing,
     trim: (object, previous, seenAt) => {
       // A Rollout may borrow any Deployment's template.
       const keepTemplate = everyTemplate || (kind === 'Deployment' && settings.kinds.includes('Rollout'));
@@ -138,30 +146,40 @@ function trimTemplate(
   seenAt: number | undefined,
 ): Template {
   const { digest, fingerprint } = identifyTemplate(template);
-  const markers = withMarkers ? markersOn(template, namespace) : undefined;
+  const markers = withMarkers ? unlessMalformed(() => markersOn(template, namespace)) : undefined;
   if (previous?.digest === digest) return { ...previous, fingerprint, markers };
   const spec = template?.spec;
+  const references = unlessMalformed(() => podReferences(spec, namespace));
   const sharesProcesses = spec?.shareProcessNamespace === true || spec?.hostPID === true;
   return {
     digest,
     fingerprint,
     seenAt,
-    references: podReferences(spec, namespace),
+    references: references ?? [],
+    malformed: !references,
     hostNetwork: spec?.hostNetwork === true,
     sharesProcesses,
     markers,
   };
 }
 
+/** The Rollout CRD does not check volumes, so the server may hold a template that is no pod spec. */
+function unlessMalformed<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
 function standingOf(text: string, namespace: string): readonly string[] {
   const record = text.includes('"delivery"') || text.includes('"hold"') ? parseRecord(text) : undefined;
-  const { action, causes = [], takenBack, stalled } = unfinished(record) ?? {};
-  const reason = record?.hold?.reason;
-  if (reason === 'RolloutCap') return [QUEUED];
-  if ((action !== 'restart' && action !== 'evict') || takenBack) return NO_TERMS;
-  if (reason === 'RolloutFailed')
-    return causes.flatMap(({ source }) => parseSourceName(source, namespace) ?? []).map(failedOn);
-  return stalled ? NO_TERMS : [ROLLING];
+  const { action, causes = [], takenBack, stalled, failed } = unfinished(record) ?? {};
+  const takesPlace = action === 'restart' || action === 'evict';
+  const failures = takesPlace && failed ? causes.flatMap(({ source }) => parseSourceName(source, namespace) ?? []) : [];
+  const place =
+    record?.hold?.reason === 'RolloutCap' ? [QUEUED] : takesPlace && !takenBack && !stalled ? [ROLLING] : NO_TERMS;
+  return failures.length > 0 ? [...place, ...failures.map(failedOn)] : place;
 }
 
 /** Workloads with the same annotations share one policy, which spares memory, and parsing it on every event. */

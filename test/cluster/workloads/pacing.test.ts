@@ -160,6 +160,38 @@ describe.concurrent('pacing', () => {
     },
   );
 
+  test('undoing a failed rollout does not let the others at the same source', async ({ expect }) => {
+    const { play, operator } = await open('--max-concurrent-rollouts=1');
+    await play.adopt(configMap('app', { a: '1' }), paced('a', {}), paced('b', {}));
+    await play.setKeys('app', { a: 'bad' });
+    const broken = await until(() => ['a', 'b'].find((name) => play.rollouts(name) > 0));
+    const held = broken === 'a' ? 'b' : 'a';
+    await play.setRollout(broken, 'failed');
+    await play.event(held, 'OtherRolloutFailed');
+
+    await play.patch(broken, { spec: { template: { metadata: { annotations: null } } } });
+    await until(() => play.record(broken).delivery.takenBack);
+    await operator.restart();
+    await operator.idle();
+    expect([play.rollouts(held), play.record(held).hold?.reason]).toEqual([0, 'OtherRolloutFailed']);
+  });
+
+  test('a workload whose writes keep failing gives its place to the next', async ({ expect }) => {
+    const { play, operator } = await open('--max-concurrent-rollouts=1');
+    await play.adopt(
+      configMap('first', { a: '1' }),
+      configMap('next', { a: '1' }),
+      paced('first', {}, 'first'),
+      paced('next', {}, 'next'),
+    );
+    operator.proxy.intercept = ({ isWrite, path }) =>
+      isWrite && path.endsWith('/deployments/first') ? { respond: { status: 500 } } : undefined;
+    await play.setKeys('first', { a: '2' });
+    await until(() => operator.writes.some(({ status }) => status === 500));
+    await play.setKeys('next', { a: '2' });
+    await expect.poll(() => play.rollouts('next')).toBe(1);
+  });
+
   test('--rollout-timeout fails a kind that has no deadline of its own', async ({ expect }) => {
     const { play } = await open('--rollout-timeout=1s');
     await play.adopt(configMap('app', { a: '1' }), workload('db', { kind: 'StatefulSet', ...uses.all('app') }));

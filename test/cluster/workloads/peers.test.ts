@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { afterAll, describe, test } from 'vitest';
 import { rollouts } from '../../../src/controllers/workloads/kinds.ts';
 import { RECORD } from '../../../src/delivery/record.ts';
-import { cronJobs, jobs, namespaces } from '../../../src/kube/resources.ts';
+import { configMaps, cronJobs, jobs, namespaces } from '../../../src/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { startOperator } from '../../support/operator.ts';
 import { sharedData } from '../../support/programs.ts';
@@ -103,6 +103,18 @@ describe.concurrent('in place of Reloader or Wave', () => {
     expect([play.get('paused').spec.paused, play.rollouts('paused')]).toEqual([undefined, 0]);
     expect((await play.event('pattern', 'AnnotationSkipped')).note).toContain('(unclosed');
     expect((await play.event('csi', 'AnnotationSkipped')).note).toContain('not supported');
+  });
+
+  test('an optional source that search found is compared when it is re-created', async ({ expect }) => {
+    const { play } = await open();
+    const source = (a) => configMap('app', { a }, { annotations: { 'reloader.stakater.com/match': 'true' } });
+    const annotations = { 'reloader.stakater.com/search': 'true', 'knockon.dev/window': '0 0 29 2 * 1m' };
+    await play.adopt(source('1'), workload('web', { annotations, ...uses.all('app', { optional: true }) }));
+    await cluster.client.delete(configMaps, { namespace: play.namespace, name: 'app' });
+    await play.settle();
+    await play.apply(source('2'));
+    await play.patch('web', { metadata: { annotations: { 'knockon.dev/window': null } } });
+    await expect.poll(() => play.rollouts('web')).toBe(1);
   });
 
   test('--compat none leaves their workloads to them', async ({ expect }) => {
@@ -285,8 +297,14 @@ describe.concurrent('in place of Reloader or Wave', () => {
       });
       await play.apply(
         configMap('app', { a: '1' }),
-        workload('borrowed', { annotations: {}, ...uses.all('app'), spec: { replicas: 0 } }),
+        workload('borrowed', { annotations: auto, ...uses.all('app'), spec: { replicas: 0 } }),
         rollout('own', auto),
+        rollout('malformed', auto, {
+          template: workload('malformed', {
+            container: uses.volume({}).container,
+            pod: { volumes: { name: 'config' } },
+          }).spec.template,
+        }),
         rollout('canary', { ...auto, 'reloader.stakater.com/rollout-strategy': 'restart' }),
         rollout('by-ref', optIn, {
           template: undefined,
@@ -301,6 +319,7 @@ describe.concurrent('in place of Reloader or Wave', () => {
       expect(play.get('canary').spec.restartAt).toMatch(/^\d{4}-.*Z$/);
       expect(play.record('by-ref').delivery).toMatchObject({ action: 'restart', id: play.fingerprint('borrowed') });
       expect(play.record('by-ref').delivery.takenBack).toBeUndefined();
+      expect((await play.event('malformed', 'InvalidTemplate')).type).toBe('Warning');
     },
   );
 });

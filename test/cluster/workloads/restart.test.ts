@@ -263,6 +263,21 @@ describe.concurrent('a workload is rolled', () => {
     ]);
   });
 
+  test('and its record is not fought over with an owner that keeps wiping it', async ({ expect }) => {
+    const { play } = await open(QUICK);
+    await play.adopt(configMap('app', { a: '1' }), workload('web', uses.all('app')));
+    const wipe = () => play.patch('web', { metadata: { annotations: { 'knockon.dev/record': null } } });
+    for (let round = 0; round < 3; round++) {
+      const { metadata } = await wipe();
+      await until(() => play.get('web').metadata.generation > metadata.generation);
+    }
+    await wipe();
+    expect((await play.event('web', 'RecordWiped')).type).toBe('Warning');
+    expect(play.record('web')).toBeUndefined();
+    await play.setKeys('app', { a: '2' });
+    await expect.poll(() => play.rollouts('web')).toBe(1);
+  });
+
   const argo = sharedData('argo/argo-cd-namespace-install.yaml');
   test.skipIf(!argo)("exactly where Argo CD's manifest reads the key", async ({ expect }) => {
     const { play } = await open(QUICK);

@@ -12,6 +12,7 @@ const EXCLUDE_LISTS: Record<SourceKind, string> = {
 };
 const STRATEGY = 'reloader.stakater.com/rollout-strategy';
 const LONGEST_PATTERN = 500;
+const LARGEST_EXPANSION = 2000;
 const MOST_PATTERNS = 50;
 
 /** Go's ParseBool, which does not trim. */
@@ -23,7 +24,7 @@ function isTrue(text: string | undefined): boolean {
 export function reloaderPolicy(workload: Annotated, settings: WorkloadSettings): Policy | undefined {
   const { kind, namespace, own, template } = workload;
   const names = settings.reloaderAnnotations;
-  const policy = { ...policyFollowing('none'), heedsIgnoreOnSource: true };
+  const policy: Policy = { ...policyFollowing('none'), heedsIgnoreOnSource: true };
   for (const sourceKind of SOURCE_KINDS) {
     const [list, typedAuto] =
       sourceKind === 'Secret'
@@ -34,6 +35,7 @@ export function reloaderPolicy(workload: Annotated, settings: WorkloadSettings):
       : template;
     const autos = [chosen[names.autoAnnotation], chosen[typedAuto]];
     const byDefault = settings.autoReloadAll && !workloadKinds[kind].runsOnce && !autos.some(Boolean);
+    policy.byDefault = byDefault && policy.byDefault !== false;
     const searches = chosen[names.autoSearchAnnotation] === 'true';
     policy.follows[sourceKind] = autos.some(isTrue) || byDefault ? 'all' : searches ? 'matching' : 'none';
     addNamed(policy, sourceKind, namespace, list, entriesOf(chosen[list]));
@@ -91,7 +93,7 @@ function addNamed(
     if (pattern) policy.patterns.push({ kind, text, matches: (name) => pattern.matcher(name).find() });
     else
       policy.warnings.push(
-        `${annotation} has the entry ${quoted(text)}, which is skipped: it is not an RE2 pattern of at most ${LONGEST_PATTERN} characters.`,
+        `${annotation} has the entry ${quoted(text)}, which is skipped: it is not an RE2 pattern of at most ${LONGEST_PATTERN} characters, or ${LARGEST_EXPANSION} with its repetitions written out.`,
       );
   }
 }
@@ -99,11 +101,19 @@ function addNamed(
 /** RE2 takes time in proportion to the name and the program, whatever the pattern. Like Reloader, we add no group. */
 function compile(text: string): RE2JS | undefined {
   try {
-    const pattern = text.length <= LONGEST_PATTERN ? RE2JS.compile(`^${text}$`) : undefined;
-    return pattern && pattern.programSize() <= 10 * LONGEST_PATTERN ? pattern : undefined;
+    return text.length <= LONGEST_PATTERN && expandedSize(text) <= LARGEST_EXPANSION
+      ? RE2JS.compile(`^${text}$`)
+      : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** Compiling writes out every repetition, so its cost is bounded first. No name has more than 253 characters. */
+function expandedSize(text: string): number {
+  const counts = [...text.matchAll(/\{(\d+)/g)].map(([, count]) => Math.max(1, Number(count)));
+  const repeatsGroup = text.includes('){');
+  return counts.reduce((size, count) => (repeatsGroup ? size * count : size + count), text.length);
 }
 
 /** Reloader counts its pause from the first change. */
