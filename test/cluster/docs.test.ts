@@ -1,0 +1,91 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { afterAll, describe, test } from 'vitest';
+import { parse } from 'yaml';
+import { policyOf } from '../../src/controllers/workloads/annotations.ts';
+import { defaultWorkloadSettings } from '../../src/controllers/workload-settings.ts';
+import { startCluster } from '../support/cluster.ts';
+import { knockonCommand } from '../support/command.ts';
+import { startOperator } from '../support/operator.ts';
+import { root } from '../support/programs.ts';
+import { until } from '../support/wait.ts';
+import { configMap, Playground, secret } from '../support/workloads.ts';
+
+const pages = [
+  'README.md',
+  'CONTRIBUTING.md',
+  ...readdirSync(join(root, 'docs'))
+    .filter((file) => file.endsWith('.md'))
+    .map((file) => `docs/${file}`),
+];
+const read = (page) => readFileSync(join(root, page), 'utf8');
+const blocks = (page, language) =>
+  [...read(page).matchAll(new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``, 'g'))].map(([, text]) => text);
+
+describe.concurrent('the docs', () => {
+  test.for(pages)('%s links only to files and headings that exist', (page, { expect }) => {
+    for (const [, path, anchor] of read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)) {
+      const target = path ? join(dirname(page), path) : page;
+      expect(existsSync(join(root, target)), target).toBe(true);
+      if (!anchor) continue;
+      const headings = read(target)
+        .match(/^#+ .*/gm)
+        .map((line) =>
+          line
+            .replace(/^#+ |[^\w -]/g, '')
+            .replaceAll(' ', '-')
+            .toLowerCase(),
+        );
+      expect(headings).toContain(anchor);
+    }
+  });
+
+  test('show only commands and flags that knockon has', async ({ expect }) => {
+    const lines = pages.flatMap((page) =>
+      blocks(page, 'sh').flatMap((block) => block.match(/(?<=^\s*|\| )knockon [^#>|\n]*/gm) ?? []),
+    );
+    expect(lines.length).toBeGreaterThan(10);
+    const helps = new Map();
+    for (const [, command, ...words] of lines.map((line) => line.trim().split(/ +/))) {
+      helps.set(command, helps.get(command) ?? (await knockonCommand(undefined, [command, '--help'])).stdout);
+      expect(helps.get(command)).toContain(`Usage: knockon ${command}`);
+      for (const flag of words.filter((word) => /^-./.test(word)))
+        expect(helps.get(command)).toMatch(new RegExp(` ${flag.split('=')[0]}[ ,]`));
+    }
+  });
+
+  test.for(['docs/workloads.md', 'docs/hot-reload.md', 'docs/pacing.md'])(
+    '%s has annotations that knockon takes',
+    (page, { expect }) => {
+      const own = parse(blocks(page, 'yaml')[0]).metadata.annotations;
+      expect(
+        policyOf({ kind: 'Deployment', namespace: 'shop', own, template: {} }, defaultWorkloadSettings),
+      ).toMatchObject({ problems: [], warnings: [] });
+    },
+  );
+
+  describe('on a real API server', async () => {
+    const cluster = await startCluster();
+    afterAll(() => cluster.stop());
+
+    test('the example of docs/workloads.md does what it says', async ({ expect }) => {
+      const play = await Playground.open(cluster);
+      await startOperator(cluster, { args: ['--quiet-period=0s'] });
+      await play.adopt(
+        configMap('shop', { banner: 'a' }),
+        secret('vault-token', { token: 'a' }),
+        parse(blocks('docs/workloads.md', 'yaml')[0]),
+      );
+      await play.setKeys('shop', { banner: 'b' });
+      await play.setSecret('vault-token', { token: 'b' });
+      await until(() => play.rollouts('web') === 1);
+      await play.setKeys('shop', { 'log-level': 'debug' });
+      await expect
+        .poll(async () => (await play.events('web')).map(({ note }) => note))
+        .toEqual([
+          'secret/vault-token (key token) changed: restarting',
+          'configmap/shop (key log-level) changed: restarting',
+        ]);
+    });
+  });
+});
