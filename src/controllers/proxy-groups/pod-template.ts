@@ -28,11 +28,16 @@ const RESTRICTED: SecurityContext = {
 
 /**
  * One template serves every replica, so it mounts every replica's config. It mounts them a block at a time, present
- * or not, and never fewer than before, so that only growth past a block changes it.
+ * or not, and never fewer than before, so that only growth past a block changes it. Fewer replicas than are `wanted`
+ * may have keys yet: it grows only when one of those `starting` needs it to, and then for all, so the pods roll once.
  */
-export function configSlots(replicas: number, live: PodTemplateSpec | undefined): number {
+export function configSlots(
+  { starting, wanted }: { starting: number; wanted: number },
+  live: PodTemplateSpec | undefined,
+): number {
   const mounted = live?.spec?.volumes?.filter(({ name }) => name.startsWith(SLOT_PREFIX)).length ?? 0;
-  return Math.ceil(Math.max(1, replicas, mounted) / SLOTS_PER_BLOCK) * SLOTS_PER_BLOCK;
+  const needed = mounted > 0 && starting <= mounted ? mounted : Math.max(1, wanted);
+  return Math.ceil(needed / SLOTS_PER_BLOCK) * SLOTS_PER_BLOCK;
 }
 
 export function podTemplate(

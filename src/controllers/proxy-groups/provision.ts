@@ -91,7 +91,7 @@ async function keepStatefulSet(work: Work, wanted: Wanted, replicas: number, liv
   const secret = { kind: 'Secret', namespace: work.namespace, name: configSecretName(work.name, 0) } as const;
   const first = { secret, settings: settingsFor(work, wanted, 0) };
   const { record, fingerprint, causes } = planRestart(work.runtime.sources.key, spec.onConfigChange, first, live);
-  const slots = configSlots(replicas, live?.spec?.template);
+  const slots = configSlots({ starting: replicas, wanted: spec.replicas }, live?.spec?.template);
   const body = {
     labels: proxyClass.statefulSet?.labels,
     annotations: { ...proxyClass.statefulSet?.annotations, [RECORD]: formatRecord(record) },
