@@ -1,5 +1,5 @@
 import { applyPatch, type Operation } from 'rfc6902';
-import { parse } from 'yaml';
+import { parse, Schema, type Tags } from 'yaml';
 import * as z from 'zod';
 import { isJsonObject, type JsonObject } from '../kube/json.ts';
 import type { Manifest } from '../kube/objects.ts';
@@ -25,11 +25,22 @@ const operationsSchema = z.array(
 );
 const identitySchema = z.object({ apiVersion: z.string(), kind: z.string(), metadata: z.object({ name: z.string() }) });
 
+/** In characters of JSON. The API server takes no larger request. */
+const LARGEST_OBJECT = 3 * 1024 * 1024;
+
+/** Kubernetes reads `0400` as octal and `yes` as true, like YAML 1.1. */
+function withKubernetesScalars(tags: Tags): Tags {
+  const older = new Schema({ schema: 'yaml-1.1' }).tags;
+  return [...older.filter(({ tag, format }) => format === 'OCT' || tag.endsWith(':bool')), ...tags];
+}
+
 export function parsePatch(text: string): Patch {
   let patch: unknown;
   try {
     // Through JSON, which refuses an alias that holds itself.
-    patch = JSON.parse(JSON.stringify(parse(text, { logLevel: 'error', merge: true })));
+    patch = JSON.parse(
+      JSON.stringify(parse(text, { logLevel: 'error', merge: true, customTags: withKubernetesScalars })),
+    );
   } catch {
     throw new RenderError('it is not one valid YAML document');
   }
@@ -44,7 +55,7 @@ export function matchesTarget({ apiVersion, kind, metadata }: Manifest, target: 
   const own = { group: groupOf(apiVersion), version: apiVersion.split('/').at(-1), kind, name, namespace };
   return (
     (Object.keys(own) as (keyof typeof own)[]).every((field) => !target[field] || target[field] === own[field]) &&
-    matchesSelector(parseSelector(target.labelSelector ?? ''), labels)
+    matchesSelector(parseSelector(target.labelSelector ?? ''), labels ?? {})
   );
 }
 
@@ -63,6 +74,9 @@ function withOperations(object: Manifest, operations: Operation[]): unknown {
         `cannot ${operation.op} ${operation.path} in ${object.kind} ${object.metadata.name}; check the path and the target`,
       );
     }
+    // Each copy can double the object.
+    if (operation.op === 'copy' && JSON.stringify(copy).length > LARGEST_OBJECT)
+      throw new RenderError(`it makes ${object.kind} ${object.metadata.name} larger than 3 MiB; copy less`);
   }
   return copy;
 }

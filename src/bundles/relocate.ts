@@ -14,7 +14,8 @@ export function relocate(objects: readonly Located[], namespace: string): Manife
   const rest = objects.filter(({ manifest }) => !isNamespace(manifest));
   if (objects.length - rest.length > 1) throw new RenderError('there is more than one Namespace; keep one at most');
   return rest.map(({ manifest, resource }) => {
-    const object = structuredClone(manifest);
+    // Through JSON, so that a change to one use of a YAML anchor does not reach the others.
+    const object = JSON.parse(JSON.stringify(manifest)) as Manifest;
     moveReferences(object, namespace);
     if (resource.namespaced) object.metadata.namespace = namespace;
     else delete object.metadata.namespace;

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { render } from '../../bundles/render.ts';
 import { customise } from './components.ts';
 import { providerOf } from './provider.ts';
 import { coreKind } from './schema.ts';
@@ -90,6 +91,11 @@ describe('overrides', () => {
     expect(managerOf({ manager })).toEqual(managerOf({}));
   });
 
+  it('keep a fraction of a second', () => {
+    const leaderElection = { leaderElect: true, retryPeriod: '200ms' };
+    expect(managerOf({ manager: { leaderElection } }).args).toContain('--leader-elect-retry-period=0.2s');
+  });
+
   it('reach, of several Deployments, the manager and those named', () => {
     const spec = { deployment: { replicas: 2 }, additionalDeployments: { aso: { deployment: { replicas: 3 } } } };
     expect(replicasOf(spec, ['capz-controller-manager', 'aso', 'other'])).toEqual([2, 3, 1]);
@@ -118,6 +124,33 @@ describe('patches', () => {
       'apiVersion: other/v1\nkind: Deployment\nspec: { replicas: 4 }',
     ];
     expect(replicasOf({ manifestPatches }, ['a', 'b'])).toEqual([2, 3]);
+  });
+
+  it('are read as Kubernetes reads YAML', () => {
+    const patch = 'spec: { mode: 0400, paused: yes, quoted: "no", date: 2024-01-02, time: 1:30 }';
+    const [{ spec }] = customised({ patches: [{ patch }] });
+    expect(spec).toMatchObject({ mode: 0o400, paused: true, quoted: 'no', date: '2024-01-02', time: '1:30' });
+  });
+
+  it('change only the use of a YAML anchor that they name', () => {
+    const text = '{ apiVersion: v1, kind: A, metadata: { name: a }, selector: &same { a: b }, template: *same }';
+    const shipped = render(text, new Map()).map((manifest) => ({ manifest, resource: { namespaced: true } }));
+    const spec = { patches: [{ patch: '[{ op: add, path: /template/c, value: d }]' }] };
+    const [{ selector, template }] = customise(providerOf(coreKind, { metadata: { name: 'a' } }, spec), shipped);
+    expect([selector, template]).toEqual([{ a: 'b' }, { a: 'b', c: 'd' }]);
+  });
+
+  it('select by label among objects whose labels were set to null', () => {
+    const patches = [
+      { patch: '[{ op: replace, path: /metadata/labels, value: null }]' },
+      { patch: 'spec: { replicas: 2 }', target: { labelSelector: '!a' } },
+    ];
+    expect(replicasOf({ patches }, ['a'])).toEqual([2]);
+  });
+
+  it('may not grow an object without limit', () => {
+    const doublings = Array.from({ length: 16 }, (_, n) => ({ op: 'copy', from: '/spec', path: `/spec/${n}` }));
+    expect(() => customised({ patches: [{ patch: JSON.stringify(doublings) }] })).toThrow(/larger than 3 MiB/);
   });
 
   it('see the objects moved, labelled and overridden', () => {

@@ -123,7 +123,7 @@ function managerFlags(manager: ManagerOverrides): Flags {
 }
 
 function inSeconds(duration = '0'): string | undefined {
-  const seconds = Math.round((parseDuration(duration) ?? 0) / SECOND);
+  const seconds = (parseDuration(duration) ?? 0) / SECOND;
   return seconds > 0 ? `${seconds}s` : undefined;
 }
 
