@@ -22,7 +22,7 @@ export interface Inputs {
   /** Says which required sources or keys are absent. */
   missing: string | undefined;
   variables: ReadonlyMap<string, string>;
-  additionalManifests: string | undefined;
+  additionalManifests: string;
   /** For a selector: what it found. */
   selected: { version: string | undefined; configMaps: string[]; data: SourceData | undefined } | undefined;
 }
@@ -52,7 +52,8 @@ export async function readInputs(
     fingerprint: `${sources.key.id}:${digest}`,
     missing: describeMissing(consumptionOf(references, (source) => contentOf({ source })?.state, provider.namespace)),
     variables: new Map([...(dataAt(CONFIG_SECRET) ?? [])].map(([name, value]) => [name, value.toString()])),
-    additionalManifests: dataAt(ADDITIONAL_MANIFESTS)?.get(MANIFESTS_KEY)?.toString(),
+    // The decoder drops a byte order mark, which YAML would not skip after the components.
+    additionalManifests: new TextDecoder().decode(dataAt(ADDITIONAL_MANIFESTS)?.get(MANIFESTS_KEY)),
     selected: selected && { ...selected, data: dataAt(SELECTOR) },
   };
 }

@@ -73,9 +73,11 @@ export class Installer {
   async repair(run: Run): Promise<ProviderFacts> {
     try {
       const release = await loadRelease(this.#downloads, run.pass, run.provider, run.inputs);
-      return { inventory: await this.#deliver(run, release, 'repair') };
+      // Saving the inventory on the way clears the fingerprint.
+      return { inventory: await this.#deliver(run, release, 'repair'), fingerprint: run.inputs.fingerprint };
     } catch (error) {
-      throw error instanceof BundleError ? failureOf(error, 'InstallFailed', run.inputs) : error;
+      const isOfBundle = error instanceof BundleError || error instanceof RenderError || error instanceof Failure;
+      throw isOfBundle ? failureOf(error, 'InstallFailed', run.inputs) : error;
     }
   }
 

@@ -166,7 +166,7 @@ describe.concurrent('a provider', () => {
 
   it('names a missing Secret, then all missing variables, and never a value', async () => {
     const addon = subject('variables');
-    const manifests = '{ apiVersion: v1, kind: ConfigMap, metadata: { name: "${NAME}" }, data: { key: "${KEY}" } }';
+    const manifests = '\uFEFFapiVersion: v1\nkind: ConfigMap\nmetadata: { name: "${NAME}" }\ndata: { key: "${KEY}" }';
     await apply(releaseConfigMap('variables', 'v1.0.0'));
     await apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'more' }, data: { manifests } });
     await addon.declare({ configSecret: { name: 'variables' }, additionalManifests: { name: 'more' } });
@@ -210,6 +210,12 @@ describe.concurrent('a provider', () => {
       });
     expect((await labelledAgain(clusterRoles, addon.key)).rules).toEqual(rules);
     expect((await labelledAgain(crds, crd)).spec.conversion.webhook.clientConfig.caBundle).toBe(caBundle);
+
+    await addon.installs('v1.0.0');
+    const reports = operator.writes
+      .filter(({ path, body }) => path.endsWith('/repaired/status') && body.includes('WaitingForComponents'))
+      .map(({ body }) => body.includes('"fingerprint"'));
+    expect(new Set(reports)).toEqual(new Set([true]));
   });
 
   it("takes no other's object, and does no harm as a namesake", async () => {
@@ -366,6 +372,32 @@ describe.concurrent('a provider', () => {
     await addon.delete();
     await addon.isGone();
     expect(await kept()).toEqual([]);
+  });
+
+  it('says so when a repair finds a download that it cannot render', async () => {
+    const addon = subject('altered');
+    github.publish('a/altered', 'v1.0.0', files('altered', 'v1.0.0'));
+    await addon.declare({ fetchConfig: { url: 'https://github.com/a/altered/releases/v1.0.0/components.yaml' } });
+    await addon.installs('v1.0.0');
+    const all = await client.list(configMaps, { namespace });
+    const kept = all.find(({ metadata }) => metadata.name.startsWith('altered-download'));
+    await client.patch(configMaps, kept.metadata, { binaryData: { components: btoa('${ADDED}') } });
+    expect(await addon.failsWith('ComponentsFetchError')).toContain('ADDED');
+    await client.delete(configMaps, kept.metadata);
+    await addon.installs('v1.0.0');
+  });
+
+  it('downloads a latest that it refuses only once, however often it is woken', async () => {
+    const addon = subject('unlisted');
+    github.publish('a/unlisted', 'v2.0.0', files('unlisted', 'v2.0.0'));
+    const fetchConfig = { url: 'https://github.com/a/unlisted/releases/latest/components.yaml' };
+    for (const verbosity of [2, 3, 4]) {
+      await addon.declare({ fetchConfig, manager: { verbosity } });
+      await addon.reaches('CAPIVersionIncompatibility');
+    }
+    expect(github.requestsFor('a/unlisted').filter(({ url }) => url.pathname.endsWith('/releases'))).toHaveLength(1);
+    await addon.delete();
+    await addon.isGone();
   });
 
   it('asks no more until a rate limit ends, however often it is woken', async () => {

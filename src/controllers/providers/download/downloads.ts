@@ -38,13 +38,17 @@ export class Downloads {
   readonly #runtime: Runtime;
   /** A pass can be woken at any time, and must not ask a server again before its time. */
   readonly #setbacks = new Map<string, Setback>();
+  /** A latest that fails its checks never reaches the status, and must not be looked up again by every pass. */
+  readonly #latest = new Map<string, string>();
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
   }
 
   async get(pass: Pass, wanted: Wanted): Promise<Release> {
-    const { provider, origin, version } = wanted;
+    const { provider, origin } = wanted;
+    if (wanted.version) this.#latest.delete(keyOf(provider));
+    const version = wanted.version ?? this.#latest.get(keyOf(provider));
     const owner = { resource: provider.kind.resource, metadata: provider.object.metadata };
     const kept = version && (await findOwned(pass, keptDownloads, owner, keptName(provider, origin, version)));
     if (kept) return releaseIn(dataOf({ kind: 'ConfigMap' }, kept), version, kept.metadata.name);
@@ -53,11 +57,13 @@ export class Downloads {
     const annotations = { [COMPRESSED]: 'true' };
     const metadata = { ...keptName(provider, origin, release.version), annotations };
     await applyOwned(pass, keptDownloads, owner, { metadata, ...packRelease(release) });
+    if (!wanted.version) this.#latest.set(keyOf(provider), release.version);
     return release;
   }
 
   forget(key: string): void {
     this.#setbacks.delete(key);
+    this.#latest.delete(key);
   }
 
   async #downloadWhenDue(wanted: Wanted): Promise<Release> {
