@@ -10,7 +10,8 @@ import { isDeployment } from './overrides.ts';
 
 /**
  * An old pod that still answers conversion webhooks can keep the new one from starting, so for such a provider it
- * must go first. A Deployment that has been upgraded is no longer due, so a crash never stops it twice.
+ * must go first. A Deployment that has been upgraded is no longer due, so a crash never stops it twice. One whose
+ * manifest has no `replicas` keeps running, since applying it would not start it again.
  */
 export function deploymentsToStop({ steps }: Plan): Stored<Deployment>[] {
   const converts = steps.some(
