@@ -80,7 +80,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
   }
 
   async #keep(pass: Pass, status: InstallationStatus): Promise<Verdict | Outcome> {
-    const { releases, clock } = this.#fleet;
+    const { releases, clock, settings } = this.#fleet;
     const parents = await parentsOrDelete(pass, status.installation);
     if (!parents) return undefined;
     const { registration, cluster } = parents;
@@ -88,7 +88,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
 
     const loaded = await releases.load(pass, registration);
     if (!loaded.release) return this.#wait(pass, status, cluster, loaded.problem);
-    const { spec, release, quietAt } = loaded;
+    const { spec, release, changedAt } = loaded;
     const hold = holdOn(pass.view, spec);
     const given = status.installation.spec.revision;
     const wanted = release.revisionFor(variablesOf(cluster));
@@ -102,7 +102,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
     }
     // Without waves every cluster is about to get its turn, and a write here would only be in the way.
     if (!hold && spec.rollout?.maxUnavailable === undefined) return undefined;
-    const patience = quietAt + TIME_TO_GET_TURN - clock.now();
+    const patience = changedAt + settings.quietPeriod + TIME_TO_GET_TURN - clock.now();
     if (patience > 0) return { againIn: patience };
     return this.#wait(pass, status, cluster, hold ?? AWAITING_TURN);
   }
@@ -121,7 +121,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
     const isTaken = sameRevision(status.progress.taken, revision);
     if (!isTaken || check?.target !== target || clock.elapsed() - check.at >= settings.resyncPeriod) {
       this.#checks.delete(name);
-      const plan = await planFor(target, status, release.objectsFor(variablesOf(cluster)));
+      const plan = await planFor(target, status, await release.objectsFor(variablesOf(cluster)));
       if (hold && plan.changes.length > 0) return waiting(hold);
       await deliver(this.#fleet, target, status, plan, revision);
       const at = clock.elapsed();
@@ -147,7 +147,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
   /** Hashes made under a lost key say nothing, so the cluster is asked. If it has the content, no turn is needed. */
   async #hasAlready(pass: Pass, status: InstallationStatus, release: Release, cluster: Cluster): Promise<boolean> {
     const same = await onCluster(this.#fleet, pass, cluster, async (target) => {
-      const { changes } = await planFor(target, status, release.objectsFor(variablesOf(cluster)));
+      const { changes } = await planFor(target, status, await release.objectsFor(variablesOf(cluster)));
       return changes.length === 0;
     });
     return same === true;

@@ -9,6 +9,7 @@ import { matchesSelector } from '../../kube/selectors.ts';
 import { isReachable } from './clusters.ts';
 import { type Fleet, releaseParent, report } from './fleet.ts';
 import { childrenTerm, FINALIZER, installationName, installationWatch } from './pairs.ts';
+import { QuietWaits } from './quiet-waits.ts';
 import type { Loaded } from './releases.ts';
 import {
   fleetClusters,
@@ -39,9 +40,11 @@ export class RegistrationReconciler implements Reconciler<Registration> {
   readonly watch = fleetRegistrations.watch;
   readonly #fleet: Fleet;
   readonly #restsUntil = new Map<string, number>();
+  readonly #quietWaits: QuietWaits;
 
   constructor(fleet: Fleet) {
     this.#fleet = fleet;
+    this.#quietWaits = new QuietWaits(fleet.settings.quietPeriod);
   }
 
   async reconcile(registration: Registration, pass: Pass): Promise<Outcome> {
@@ -62,6 +65,7 @@ export class RegistrationReconciler implements Reconciler<Registration> {
 
   forget(name: string): void {
     this.#restsUntil.delete(name);
+    this.#quietWaits.forget(name);
     this.#fleet.releases.forget(name);
   }
 
@@ -72,7 +76,7 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     const { spec, release, problem } = loaded;
     const members = membersOf(pass.view, name, loaded, children);
     const hold = spec && holdOn(pass.view, spec);
-    const untilQuiet = release ? loaded.quietAt - this.#fleet.clock.now() : 0;
+    const untilQuiet = release ? this.#quietWaits.left(name, loaded.changedAt, this.#fleet.clock.now()) : 0;
     const size = waveSize(spec?.rollout?.maxUnavailable, members.length);
     const turns = release && !hold && untilQuiet <= 0 ? planWave(members, size) : undefined;
 

@@ -39,14 +39,21 @@ test("the cluster hash covers the cluster's variables as far as they are used", 
   expect(hashOf({ B: '1', UNUSED: 'x', A: '2' })).toBe(hashOf({ A: '2', B: '1' }));
 });
 
-test("keys are read in sorted order, and a cluster's variables win", () => {
+test("keys are read in sorted order, and a cluster's variables win", async () => {
   const shared = release();
-  const namesFor = (variables) => shared.objectsFor(variables).map(({ metadata }) => metadata.name);
-  expect(namesFor({ B: 'b' })).toEqual(['s', 'a', 'b']);
-  expect(namesFor({ A: 'own', C: 'c' })).toEqual(['s', 'own', 'c']);
+  const namesFor = async (variables) => (await shared.objectsFor(variables)).map(({ metadata }) => metadata.name);
+  expect(await namesFor({ B: 'b' })).toEqual(['s', 'a', 'b']);
+  expect(await namesFor({ A: 'own', C: 'c' })).toEqual(['s', 'own', 'c']);
 });
 
-test('an error names the ConfigMap and the key', () => {
+test('other work runs while a bundle is rendered', async () => {
+  let ran = false;
+  setImmediate(() => (ran = true));
+  await release().objectsFor({ B: 'b' });
+  expect(ran).toBe(true);
+});
+
+test('an error names the ConfigMap and the key', async () => {
   expect(() => release(manifests({ bad: '${' }))).toThrow('ConfigMap m, key bad: ');
-  expect(() => release({ variables: data({}) }).objectsFor()).toThrow('key a: no value for the variables A');
+  await expect(release({ variables: data({}) }).objectsFor()).rejects.toThrow('key a: no value for the variables A');
 });

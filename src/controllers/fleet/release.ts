@@ -1,4 +1,4 @@
-import { render, RenderError } from '../../bundles/render.ts';
+import { RenderError, renderInSteps } from '../../bundles/render.ts';
 import { type Part, parseTemplate } from '../../bundles/substitute-syntax.ts';
 import { substitute } from '../../bundles/substitute.ts';
 import type { Manifest } from '../../kube/objects.ts';
@@ -34,7 +34,7 @@ export class Release {
   /** The names of the variables that it mentions, sorted. Others affect nothing. */
   readonly #used: string[];
   readonly #hash: string;
-  readonly #renderings = new Map<string, Manifest[]>();
+  readonly #renderings = new Map<string, Promise<Manifest[]>>();
 
   /** Throws a `RenderError` if a variable is written wrongly. */
   constructor(key: DigestKey, ingredients: Ingredients) {
@@ -62,29 +62,28 @@ export class Release {
     return { key: this.#key.id, registrationHash: this.#hash, clusterHash };
   }
 
-  /** Throws a `RenderError`. The objects are shared, so do not change them. */
-  objectsFor(clusterVariables: Variables = {}): Manifest[] {
+  /** Rejects with a `RenderError`. The objects are shared, so do not change them. */
+  objectsFor(clusterVariables: Variables = {}): Promise<Manifest[]> {
     const { clusterHash } = this.revisionFor(clusterVariables);
     const objects = this.#renderings.get(clusterHash) ?? this.#render(clusterVariables);
     if (this.#renderings.size < RENDERINGS_KEPT) this.#renderings.set(clusterHash, objects);
     return objects;
   }
 
-  #render(clusterVariables: Variables): Manifest[] {
+  async #render(clusterVariables: Variables): Promise<Manifest[]> {
     const { manifests, variables: shared, copies } = this.#ingredients;
     const variables = new Map([
       ...[...shared].map(([name, value]): [string, string] => [name, value.toString()]),
       ...this.#usedOf(clusterVariables),
     ]);
-    return [
-      ...copies.map((copy) =>
-        copyOf(
-          copy,
-          at('spec.copy', () => substitute(copy.toNamespace, variables)),
-        ),
-      ),
-      ...textsOf(manifests).flatMap(({ place, text }) => at(place, () => render(text, variables))),
-    ];
+    const copied = copies.map((copy) => {
+      const namespace = at('spec.copy', () => substitute(copy.toNamespace, variables));
+      return copyOf(copy, namespace);
+    });
+    const rendered: Manifest[][] = [];
+    for (const { place, text } of textsOf(manifests))
+      rendered.push(await renderInSteps(text, variables).catch((error: unknown) => failAt(place, error)));
+    return [...copied, ...rendered.flat()];
   }
 
   #usedOf(variables: Variables): [string, string][] {
@@ -127,6 +126,10 @@ function at<T>(place: string, attempt: () => T): T {
   try {
     return attempt();
   } catch (error) {
-    throw error instanceof RenderError ? new RenderError(`${place}: ${error.message}`) : error;
+    return failAt(place, error);
   }
+}
+
+function failAt(place: string, error: unknown): never {
+  throw error instanceof RenderError ? new RenderError(`${place}: ${error.message}`) : error;
 }

@@ -29,8 +29,8 @@ export type Loaded =
   | {
       spec: RegistrationSpec;
       release: Release;
-      /** When its sources will have been still for the quiet period. */
-      quietAt: number;
+      /** When a change to one of its sources was last seen. */
+      changedAt: number;
       problem?: undefined;
     }
   | { spec?: RegistrationSpec; release?: undefined; problem: Problem };
@@ -112,9 +112,9 @@ export class Releases {
       data: contentOf('ConfigMap', configMap).data,
     }));
     const variables = spec.configSecret ? contentOf('Secret', spec.configSecret.name).data : new Map<string, Buffer>();
-    const quietAt = Math.max(0, ...[...contents.values()].map(({ state }) => state.seenAt ?? 0)) + settings.quietPeriod;
+    const changedAt = Math.max(0, ...[...contents.values()].map(({ state }) => state.seenAt ?? 0));
     try {
-      return { spec, release: new Release(sources.key, { name, manifests, variables, copies }), quietAt };
+      return { spec, release: new Release(sources.key, { name, manifests, variables, copies }), changedAt };
     } catch (error) {
       if (!(error instanceof RenderError)) throw error;
       return { spec, problem: { reason: 'InvalidManifests', message: error.message } };
