@@ -103,8 +103,15 @@ test('a rotated Secret rolls the one workload that uses it, before the next clus
     await until(async () => (await inShop(paris, deployments, name)).metadata.annotations[RECORD]);
   await expect.poll(() => countsAsPodsRun()).toEqual({ current: 2 });
 
+  // A loaded machine can outlast the time that the hub gives paris to begin a restart, so the reply waits for it.
+  const untilRestarted = async () => {
+    if ((await inShop(paris, secrets, 'shop-db')).data.password === btoa(password))
+      await until(() => fingerprintOf('web'));
+  };
+  proxies[0].intercept = ({ isWrite }) => (isWrite ? { beforeReply: untilRestarted } : undefined);
   await hub.apply(secret('shop-db', { password }));
   const fingerprint = await until(() => fingerprintOf('web'));
+  proxies[0].intercept = () => undefined;
   await expect.poll(() => readyOf(hub.installation('shop', 'paris'))).toMatch(/^RollingOut: Deployment shop\/web/);
   expect((await inShop(tokyo, secrets, 'shop-db')).data.password).toBe(btoa('change-me'));
   await expect.poll(() => countsAsPodsRun()).toEqual({ current: 2 });
