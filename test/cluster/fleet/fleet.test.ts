@@ -341,6 +341,34 @@ test('a pause holds changes and removals until it is lifted', async ({ expect })
   await expect.poll(values).toEqual(['2', undefined]);
 });
 
+test('a dry run changes, repairs and removes nothing, here or there', async ({ expect }) => {
+  const [changed, drifted, deleted] = [
+    await fleetOf('dry-change', 'a'),
+    await fleetOf('dry-drift', 'a'),
+    await fleetOf('dry-delete', 'a'),
+  ];
+  const all = [changed, drifted, deleted];
+  for (const { publish, register, counts } of all) {
+    await publish(settings('1'));
+    await register();
+    await expect.poll(counts).toEqual({ current: 1 });
+  }
+  await operator.restart(['--dry-run', '--quiet-period=0', '--resync-period=1s']);
+  const writes = () => [operator.writes.length, ...all.map((fleet) => fleet.writes().length)];
+  const before = writes();
+  await changed.publish(settings('2'));
+  await client.patch(configMaps, { namespace: 'dry-drift-a', name: 'settings' }, { data: { value: 'edited' } });
+  await client.delete(installations, (await hub.installation('dry-delete', 'dry-delete-a')).metadata);
+
+  for (const action of ['re-install', 'repair'])
+    await expect
+      .poll(() => operator.metric('knockon_deliveries_total', { action, result: 'dry-run' }))
+      .toBeGreaterThan(0);
+  await expect.poll(() => operator.log).toMatch(/dry run: would .*dry-delete-a\W.*settings/);
+  expect(await Promise.all(all.map(({ values }) => values()))).toEqual([['1'], ['edited'], ['1']]);
+  expect(writes()).toEqual(before);
+});
+
 test('no error was unexpected, and no credential was logged', ({ expect }) => {
   expect(operator.log).not.toMatch(/\bERROR\b|"level":"error"/i);
   expect(operator.log).not.toContain(cluster.access.token);
