@@ -8,6 +8,9 @@ import { keepHeapSmall } from './commands/run/small-heap.ts';
 import { CONTROLLER_NAMES, type ControllerName } from './controllers/names.ts';
 import { ExplainedError } from './kube/errors.ts';
 
+// The libraries are bundled, so there is nothing that a user could do about one that is out of date.
+process.noDeprecation = true;
+
 const program = new Command('knockon')
   .description('Carries a ConfigMap or Secret change to exactly the things that depend on it.')
   .version(packageJson.version)
