@@ -4,7 +4,7 @@ import type { Plan } from '../../bundles/plan.ts';
 import { objectsAt } from '../../bundles/relocate.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Stored } from '../../kube/objects.ts';
-import { deployments } from '../../kube/resources.ts';
+import { deployments, resourceName } from '../../kube/resources.ts';
 import { Failure } from './failure.ts';
 import { isDeployment } from './overrides.ts';
 
@@ -14,10 +14,12 @@ import { isDeployment } from './overrides.ts';
  * manifest has no `replicas` keeps running, since applying it would not start it again.
  */
 export function deploymentsToStop({ steps }: Plan): Stored<Deployment>[] {
-  const converts = steps.some(
-    ({ manifest }) => isCrd(manifest) && objectsAt(manifest, 'spec', 'conversion', 'webhook').length > 0,
-  );
-  if (!converts) return [];
+  const converted = steps
+    .filter(({ manifest }) => isCrd(manifest) && objectsAt(manifest, 'spec', 'conversion', 'webhook').length > 0)
+    .map(({ manifest }) => manifest.metadata.name);
+  // Planning reads the release's own objects of those kinds, which could not be done with the webhook stopped.
+  const needsWebhook = steps.some(({ resource }) => converted.includes(resourceName(resource)));
+  if (converted.length === 0 || needsWebhook) return [];
   return steps
     .filter(({ manifest, due }) => due && isDeployment(manifest) && objectsAt(manifest, 'spec')[0]?.replicas)
     .flatMap(({ live }): Stored<Deployment>[] => (live ? [live] : []))
