@@ -77,8 +77,7 @@ async function isDue({ client }: Target, step: Step, steps: readonly Step[]): Pr
   const addedTo = live !== undefined && claimManualAdditions(manifest, live) !== undefined;
   if (live && isPlainlyApplied(manifest, live)) return addedTo;
   try {
-    // It stores nothing, so the write guard has no say.
-    const rehearsed = await client.with({ beforeWrite: undefined }).apply(resource, manifest, { dryRun: true });
+    const rehearsed = await client.apply(resource, manifest, { dryRun: true });
     return !live || addedTo || !sameContent(live, rehearsed);
   } catch (error) {
     if (error instanceof ApiError && mayBeMendedBy(steps, step, error)) return true;

@@ -162,7 +162,8 @@ export class Client {
         dryRun: options.dryRun ? 'All' : undefined,
       },
       accept: options.metadataOnly ? metadataMediaType('PartialObjectMetadata') : undefined,
-      beforeSending: () => this.#options.beforeWrite?.(describe('write', resource, name)),
+      // A dry run stores nothing, so the guard has no say in it.
+      beforeSending: options.dryRun ? undefined : () => this.#options.beforeWrite?.(describe('write', resource, name)),
     })) as T;
     if (!options.dryRun) this.#options.afterWrite?.({ resource, stored: stored.metadata });
     return stored;

@@ -21,6 +21,15 @@ export interface SourceState {
   seenAt: number | undefined;
 }
 
+/** A source with its values. */
+export interface SourceContent {
+  data: SourceData;
+  state: SourceState;
+  metadata: SourceObject['metadata'];
+  /** What a faithful copy needs beside the values: a Secret's type, and which of a ConfigMap's keys are binary. */
+  shape: { type: string | undefined; binaryKeys: string[] };
+}
+
 const NO_KEYS: readonly string[] = [];
 
 export function dataOf(
@@ -57,4 +66,9 @@ export function stateOf(key: DigestKey, source: SourceId, object: SourceObject, 
 export function ignoredKeysIn(annotations: Record<string, string> | undefined): SourceState['ignoredKeys'] {
   const keys = splitList(annotations?.[IGNORE_KEYS]);
   return keys.includes('*') ? 'all' : keys.length > 0 ? keys : NO_KEYS;
+}
+
+export function contentOf(source: SourceId, object: SourceObject, state: SourceState): SourceContent {
+  const shape = { type: object.type, binaryKeys: Object.keys(object.binaryData ?? {}) };
+  return { data: dataOf(source, object), state, metadata: { ...object.metadata, managedFields: undefined }, shape };
 }

@@ -9,6 +9,7 @@ export type SourceObject = KubeObject & {
   data?: Record<string, string>;
   binaryData?: Record<string, string>;
   immutable?: boolean;
+  type?: string;
 };
 
 export const sourceResources: Record<SourceKind, Resource<SourceObject>> = { ConfigMap: configMaps, Secret: secrets };

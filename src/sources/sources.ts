@@ -3,16 +3,10 @@ import type { View } from '../engine/view.ts';
 import type { Client } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
 import { keyOf } from '../kube/objects.ts';
-import { dataOf, type SourceData, type SourceState, stateOf } from './content.ts';
+import { contentOf, type SourceContent, type SourceState, stateOf } from './content.ts';
 import type { DigestKey } from './key.ts';
 import { type SourceMetadata, sourceMetadata } from './metadata.ts';
 import { SOURCE_KINDS, type SourceId, type SourceKind, type SourceObject, sourceResources } from './reference.ts';
-
-export interface SourceContent {
-  data: SourceData;
-  state: SourceState;
-  metadata: SourceObject['metadata'];
-}
 
 /** Both reads give undefined for a missing source, and put the reference in the view's index even then. */
 export interface SourceReader {
@@ -133,11 +127,7 @@ export class Sources implements SourceReader {
     if (fetched?.state && sameDigests(fetched.state, state))
       state = { ...state, writtenAt: fetched.state.writtenAt, seenAt: fetched.state.seenAt };
     if (!withValues) return { resourceVersion, state };
-    return {
-      resourceVersion,
-      state,
-      content: { data: dataOf(source, object), state, metadata: { ...object.metadata, managedFields: undefined } },
-    };
+    return { resourceVersion, state, content: contentOf(source, object, state) };
   }
 }
 

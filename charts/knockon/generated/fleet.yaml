@@ -304,7 +304,7 @@ crds:
                       type: object
                       properties:
                         matchLabels:
-                          description: Labels that must all be there.
+                          description: Labels that must have these values.
                           type: object
                           additionalProperties:
                             type: string
@@ -319,7 +319,7 @@ crds:
                             properties:
                               key:
                                 type: string
-                                description: A label.
+                                description: The name of a label.
                               operator:
                                 type: string
                                 enum:
@@ -327,7 +327,7 @@ crds:
                                   - NotIn
                                   - Exists
                                   - DoesNotExist
-                                description: How it is tested.
+                                description: What must hold of it.
                               values:
                                 description: For In and NotIn.
                                 type: array

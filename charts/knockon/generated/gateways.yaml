@@ -143,12 +143,12 @@ crds:
                       description: Serve the Ingresses of this class.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     gatewayClassName:
                       description: Serve the Gateways of this class.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     addresses:
                       description: "Push to each HOST:PORT: HAProxy's admin socket, or Kong's Admin API (which may have a scheme)."
                       minItems: 1
@@ -174,7 +174,7 @@ crds:
                         name:
                           type: string
                           maxLength: 253
-                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           description: The Service's name.
                         port:
                           description: The name or number of one of its ports.
@@ -214,7 +214,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: The Secret's name.
                             key:
                               default: token
@@ -237,7 +237,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: The Secret's name.
                             key:
                               default: ca.crt

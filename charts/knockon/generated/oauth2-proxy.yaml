@@ -161,7 +161,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: Its name, in the namespace of the proxy.
                     clientSecret:
                       description: The OAuth client secret. A change reaches the pods with no restart.
@@ -179,7 +179,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: Its name, in the namespace of the proxy.
                             key:
                               type: string
@@ -202,7 +202,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: Its name, in the namespace of the proxy.
                             key:
                               type: string
@@ -226,7 +226,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: Its name, in the namespace of the proxy.
                             key:
                               type: string
@@ -243,7 +243,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: Its name, in the namespace of the proxy.
                             key:
                               type: string
@@ -266,7 +266,7 @@ crds:
                             name:
                               type: string
                               maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               description: Its name, in the namespace of the proxy.
                             key:
                               type: string
@@ -290,7 +290,7 @@ crds:
                           name:
                             type: string
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: Its name, in the namespace of the proxy.
                     resources:
                       type: object

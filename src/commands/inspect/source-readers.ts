@@ -1,9 +1,9 @@
 import type { View } from '../../engine/view.ts';
-import { dataOf, type SourceState, stateOf } from '../../sources/content.ts';
+import { type SourceContent, contentOf, type SourceState, stateOf } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import { type SourceId, sourceName, type SourceObject } from '../../sources/reference.ts';
-import type { SourceContent, SourceReader } from '../../sources/sources.ts';
+import type { SourceReader } from '../../sources/sources.ts';
 
 export type FetchSource = (source: SourceId) => Promise<SourceObject | undefined> | SourceObject | undefined;
 
@@ -30,8 +30,6 @@ export class FetchedSources implements SourceReader {
 
   async content(_view: View, source: SourceId): Promise<SourceContent | undefined> {
     const object = await this.#fetch(source);
-    return (
-      object && { data: dataOf(source, object), state: stateOf(this.key, source, object), metadata: object.metadata }
-    );
+    return object && contentOf(source, object, stateOf(this.key, source, object));
   }
 }

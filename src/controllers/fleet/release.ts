@@ -2,24 +2,16 @@ import { RenderError, renderInSteps } from '../../bundles/render.ts';
 import { type Part, parseTemplate } from '../../bundles/substitute-syntax.ts';
 import { substitute } from '../../bundles/substitute.ts';
 import type { Manifest } from '../../kube/objects.ts';
-import type { SourceData } from '../../sources/content.ts';
+import type { SourceContent, SourceData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
 import type { Copy, Revision } from './schema.ts';
-
-/** What a source is beside its bytes. */
-export interface Shape {
-  /** A Secret's. */
-  type: string | undefined;
-  /** A ConfigMap's keys that are in `binaryData`. */
-  binaryKeys: string[];
-}
 
 export interface Ingredients {
   /** The registration's name, which the hashes cover so that nobody can test a guess with a registration of their own. */
   name: string;
   manifests: { configMap: string; data: SourceData }[];
   variables: SourceData;
-  copies: (Copy & Shape & { data: SourceData })[];
+  copies: (Copy & SourceContent['shape'] & { data: SourceData })[];
 }
 
 type Variables = Readonly<Record<string, string>>;

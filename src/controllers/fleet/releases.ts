@@ -1,20 +1,13 @@
 import { RenderError } from '../../bundles/render.ts';
 import type { Pass } from '../../engine/loop.ts';
-import { ExplainedError } from '../../kube/errors.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { KEY_SECRET } from '../../sources/key.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
-import {
-  type Reference,
-  type SourceId,
-  type SourceKind,
-  type SourceObject,
-  sourceResources,
-} from '../../sources/reference.ts';
-import type { SourceContent } from '../../sources/sources.ts';
+import type { Reference, SourceKind } from '../../sources/reference.ts';
+import type { SourceContent } from '../../sources/content.ts';
 import type { Runtime } from '../controller.ts';
 import { registrationReferences } from './references.ts';
-import { type Ingredients, Release, type Shape } from './release.ts';
+import { type Ingredients, Release } from './release.ts';
 import { fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
 
 const EXPORT_LABEL = 'knockon.dev/export';
@@ -39,7 +32,6 @@ export type Loaded =
 export class Releases {
   readonly #runtime: Runtime;
   readonly #built = new Map<string, { versions: string; loaded: Loaded }>();
-  readonly #shapes = new WeakMap<SourceContent, Shape>();
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -67,7 +59,7 @@ export class Releases {
     ].join();
     const built = this.#built.get(name);
     if (built?.versions === versions) return built.loaded;
-    const loaded = await this.#build(pass, name, spec, contents);
+    const loaded = this.#build(name, spec, contents);
     this.#built.set(name, { versions, loaded });
     return loaded;
   }
@@ -92,20 +84,14 @@ export class Releases {
     return { reason: 'NotExported', message: `${named} ${mend}` };
   }
 
-  async #build(
-    pass: Pass,
-    name: string,
-    spec: RegistrationSpec,
-    contents: Map<string, SourceContent>,
-  ): Promise<Loaded> {
-    const { sources, settings } = this.#runtime;
-    const namespace = settings.operatorNamespace;
+  #build(name: string, spec: RegistrationSpec, contents: Map<string, SourceContent>): Loaded {
+    const { sources } = this.#runtime;
     const contentOf = (kind: SourceKind, source: string): SourceContent =>
       contents.get(`${kind}/${source}`) as SourceContent;
     const copies: Ingredients['copies'] = [];
     for (const copy of spec.copy ?? []) {
       const content = contentOf(copy.kind, copy.name);
-      copies.push({ ...copy, ...(await this.#shapeOf(pass, { ...copy, namespace }, content)), data: content.data });
+      copies.push({ ...copy, ...content.shape, data: content.data });
     }
     const manifests = (spec.manifests ?? []).map(({ configMap }) => ({
       configMap,
@@ -119,16 +105,5 @@ export class Releases {
       if (!(error instanceof RenderError)) throw error;
       return { spec, problem: { reason: 'InvalidManifests', message: error.message } };
     }
-  }
-
-  async #shapeOf({ client }: Pass, source: SourceId, content: SourceContent): Promise<Shape> {
-    const known = this.#shapes.get(content);
-    if (known) return known;
-    const live: (SourceObject & { type?: string }) | undefined = await client.get(sourceResources[source.kind], source);
-    if (live?.metadata.uid !== content.metadata.uid)
-      throw new ExplainedError(`${source.kind} ${source.name} was deleted while it was being read`);
-    const shape = { type: live.type, binaryKeys: Object.keys(live.binaryData ?? {}) };
-    this.#shapes.set(content, shape);
-    return shape;
   }
 }

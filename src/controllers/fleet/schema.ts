@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { inventorySchema } from '../../bundles/inventory.ts';
 import { type CustomKind, type CustomObject, defineKind, intOrString, withRules } from '../../engine/custom-kind.ts';
+import { labelSelectorSchema } from '../schema-parts.ts';
 
 const objectName = (description: string): z.ZodString => z.string().min(1).max(253).describe(description);
 const count = (description: string): z.ZodInt => z.int().describe(description);
@@ -25,16 +26,6 @@ export const fleetClusters = defineKind({
   status: { version: z.string().optional().describe('The Kubernetes version that it last reported.') },
   columns: [{ name: 'Version', type: 'string', jsonPath: '.status.version' }],
 });
-
-const requirementSchema = z
-  .object({
-    key: z.string().describe('A label.'),
-    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How it is tested.'),
-    values: z.array(z.string()).optional().describe('For In and NotIn.'),
-  })
-  .refine(({ operator, values = [] }) => operator.endsWith('In') === values.length > 0, {
-    message: 'In and NotIn need values, and Exists and DoesNotExist take none',
-  });
 
 const copySchema = z.object({
   kind: z.enum(['Secret', 'ConfigMap']).describe('A Secret needs the label knockon.dev/export: "true".'),
@@ -67,13 +58,7 @@ export const fleetRegistrations = defineKind({
       .optional()
       .describe('Values for ${NAME} in the manifests.'),
     copy: z.array(copySchema).max(500).optional().describe('Secrets and ConfigMaps to copy byte for byte.'),
-    clusterSelector: z
-      .object({
-        matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that must all be there.'),
-        matchExpressions: z.array(requirementSchema).optional().describe('Requirements that must all hold.'),
-      })
-      .optional()
-      .describe('Which FleetClusters get it. Absent: all.'),
+    clusterSelector: labelSelectorSchema.optional().describe('Which FleetClusters get it. Absent: all.'),
     rollout: z
       .object({
         maxUnavailable: withRules(

@@ -1,8 +1,8 @@
 import type { View } from '../../engine/view.ts';
 import { keyOf, type Metadata } from '../../kube/objects.ts';
-import type { SourceData } from '../../sources/content.ts';
+import type { SourceContent, SourceData } from '../../sources/content.ts';
 import type { SourceId } from '../../sources/reference.ts';
-import type { SourceContent, SourceReader } from '../../sources/sources.ts';
+import type { SourceReader } from '../../sources/sources.ts';
 import { type Certificate, type Parsed, untimely } from './certificates.ts';
 
 /** What a Secret that exists gives. */

@@ -1,14 +1,11 @@
 import * as z from 'zod';
 import { type CustomObject, defineKind, intOrString, withRules } from '../../engine/custom-kind.ts';
+import { objectNameSchema } from '../schema-parts.ts';
 
 const namespace = z
   .string()
   .max(63)
   .regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/, 'must be the name of a namespace');
-const objectName = z
-  .string()
-  .max(253)
-  .regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'must be the name of an object');
 
 /** It becomes a word of an HAProxy command. */
 const haproxyPath = z
@@ -32,7 +29,7 @@ const hostPattern = z
 function secretKey(defaultKey: string): z.ZodType<SecretKey> {
   return z.object({
     namespace: namespace.describe("The Secret's namespace."),
-    name: objectName.describe("The Secret's name."),
+    name: objectNameSchema.describe("The Secret's name."),
     key: z.string().min(1).max(253).default(defaultKey).describe('The key that holds the value.'),
   });
 }
@@ -46,7 +43,7 @@ export interface SecretKey {
 const service = z
   .object({
     namespace: namespace.describe("The Service's namespace."),
-    name: objectName.describe("The Service's name."),
+    name: objectNameSchema.describe("The Service's name."),
     port: intOrString('The name or number of one of its ports.'),
   })
   .describe('Push to every endpoint of this Service. Any pod behind it receives every key.');
@@ -54,8 +51,8 @@ const service = z
 const spec = withRules(
   z.object({
     type: z.enum(['haproxy', 'kong']).describe('The kind of proxy.'),
-    ingressClassName: objectName.optional().describe('Serve the Ingresses of this class.'),
-    gatewayClassName: objectName.optional().describe('Serve the Gateways of this class.'),
+    ingressClassName: objectNameSchema.optional().describe('Serve the Ingresses of this class.'),
+    gatewayClassName: objectNameSchema.optional().describe('Serve the Gateways of this class.'),
     addresses: z
       .array(address)
       .min(1)

@@ -1,7 +1,8 @@
 import type { View } from '../../engine/view.ts';
 import type { ObjectName } from '../../kube/objects.ts';
 import { type Reference, type SourceId, sourceName } from '../../sources/reference.ts';
-import type { SourceContent, SourceReader } from '../../sources/sources.ts';
+import type { SourceContent } from '../../sources/content.ts';
+import type { SourceReader } from '../../sources/sources.ts';
 import { type Config, parseConfig } from './config.ts';
 import { COOKIE_SECRET_VARIABLE, cookieSecretFault } from './cookie-secret.ts';
 import { hotFileFault } from './hot-files.ts';

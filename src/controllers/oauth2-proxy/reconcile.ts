@@ -3,7 +3,7 @@ import { findCondition, writeStatus } from '../../engine/conditions.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import { NotOursError } from '../../engine/owned.ts';
 import { SECOND } from '../../kube/clock.ts';
-import { type ApiError, hasStatus } from '../../kube/errors.ts';
+import { hasStatus } from '../../kube/errors.ts';
 import { controllerOf, keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { deploy, type Work } from './deploy.ts';
@@ -70,20 +70,13 @@ async function reconcile(runtime: Runtime, quiet: QuietPeriods, proxy: OAuth2Pro
 function verdictOn(error: unknown): Verdict {
   if (error instanceof Problem) return stalled(error.reason, error.message);
   if (error instanceof NotOursError) return stalled('NotOurs', error.message, LOOK_AGAIN);
-  if (isRefusal(error))
+  if (hasStatus(error, 400, 403, 413, 422))
     return stalled(
       'RequestRefused',
       `The API server refused knockon, which keeps trying: ${error.message}`,
       LOOK_AGAIN,
     );
   throw error;
-}
-
-/** Server-side apply answers a misspelt field, as in `spec.affinity`, with a 500. */
-function isRefusal(error: unknown): error is ApiError {
-  return (
-    hasStatus(error, 400, 403, 413, 422) || (hasStatus(error, 500) && error.message.includes('typed patch object'))
-  );
 }
 
 /** Events follow the status write and tell only what is new in it, so a restart of knockon repeats none. */

@@ -1,16 +1,13 @@
 import type * as core from 'kubernetes-types/core/v1.js';
 import * as z from 'zod';
 import { type CustomObject, defineKind, embedded, withRules } from '../../engine/custom-kind.ts';
+import { objectNameSchema, placementShape } from '../schema-parts.ts';
 
 /** The API server stores this in each new object, so a later default restarts no proxy that exists. */
 const DEFAULT_IMAGE = 'quay.io/oauth2-proxy/oauth2-proxy:v7.15.3';
 const LONGEST_CONFIG = 256 * 1024;
 
-const name = z
-  .string()
-  .max(253)
-  .regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/)
-  .describe('Its name, in the namespace of the proxy.');
+const name = objectNameSchema.describe('Its name, in the namespace of the proxy.');
 const key = z
   .string()
   .max(253)
@@ -50,14 +47,7 @@ const specSchema = z.object({
   image: z.string().max(1024).regex(/^\S+$/).default(DEFAULT_IMAGE).describe('An image of oauth2-proxy 7.'),
   imagePullSecrets: z.array(z.object({ name })).optional().describe('As in a pod.'),
   resources: embedded<core.ResourceRequirements>('As in a container.').optional(),
-  nodeSelector: z.record(z.string(), z.string()).optional().describe('As in a pod.'),
-  affinity: embedded<core.Affinity>('As in a pod.').optional(),
-  tolerations: z.array(embedded<core.Toleration>('A toleration.')).optional().describe('As in a pod.'),
-  topologySpreadConstraints: z
-    .array(embedded<core.TopologySpreadConstraint>('A constraint.'))
-    .optional()
-    .describe('As in a pod.'),
-  priorityClassName: z.string().optional().describe('As in a pod.'),
+  ...placementShape,
 });
 
 const statusShape = {

@@ -1,9 +1,9 @@
 import type { View } from '../../engine/view.ts';
 import { canonicalJson } from '../../kube/json.ts';
 import { consumptionOf, describeMissing } from '../../sources/consumption.ts';
-import type { SourceData } from '../../sources/content.ts';
+import type { SourceContent, SourceData } from '../../sources/content.ts';
 import { countsKey, type Reference, sourceName } from '../../sources/reference.ts';
-import type { SourceContent, SourceReader } from '../../sources/sources.ts';
+import type { SourceReader } from '../../sources/sources.ts';
 import { Failure } from './failure.ts';
 import type { Provider } from './provider.ts';
 import {

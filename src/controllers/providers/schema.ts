@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { inventorySchema } from '../../bundles/inventory.ts';
 import { type CustomKind, type CustomObject, defineKind, withRules } from '../../engine/custom-kind.ts';
+import { labelSelectorSchema } from '../schema-parts.ts';
 import { overridesSchema, unsupported } from './overrides-schema.ts';
 
 export const FINALIZER = 'knockon.dev/provider';
@@ -10,20 +11,6 @@ const text = (description: string): z.ZodOptional<z.ZodString> => z.string().tri
 const sourceSchema = z.object({
   name: z.string().trim().min(1).describe('Its name.'),
   namespace: text("One of --provider-namespaces. Default: the provider's."),
-});
-
-const selectorSchema = z.object({
-  matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that must have these values.'),
-  matchExpressions: z
-    .array(
-      z.object({
-        key: z.string().describe('The name of a label.'),
-        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('What must hold of it.'),
-        values: z.array(z.string()).optional().describe('For In and NotIn.'),
-      }),
-    )
-    .optional()
-    .describe('Requirements that must all hold.'),
 });
 
 const patchSchema = z.object({
@@ -51,7 +38,7 @@ const specSchema = withRules(
       .object({
         url: text('https://github.com/OWNER/REPOSITORY/releases/latest/FILE, or with a tag for latest.'),
         oci: text('HOST/REPOSITORY, with :TAG or @sha256:DIGEST if you like.'),
-        selector: selectorSchema.optional().describe("ConfigMaps in the provider's namespace, one to a version."),
+        selector: labelSelectorSchema.optional().describe("ConfigMaps in the provider's namespace, one to a version."),
       })
       .optional()
       .describe('Where the releases are: one of url, oci and selector. A well-known provider needs none.'),

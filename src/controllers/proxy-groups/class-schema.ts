@@ -1,6 +1,7 @@
 import type * as core from 'kubernetes-types/core/v1.js';
 import * as z from 'zod';
 import { defineKind, embedded } from '../../engine/custom-kind.ts';
+import { placementShape } from '../schema-parts.ts';
 
 /** containerboot exits if it finds one of these beside a config file. */
 const FATAL_ENV =
@@ -44,14 +45,7 @@ const podSchema = z.object({
   labels: extraMetadata('Further labels of the pods.'),
   annotations: extraMetadata('Further annotations of the pods.'),
   nodeName: z.string().optional().describe('As in a pod.'),
-  nodeSelector: z.record(z.string(), z.string()).optional().describe('As in a pod.'),
-  affinity: embedded<core.Affinity>('As in a pod.').optional(),
-  tolerations: z.array(embedded<core.Toleration>('A toleration.')).optional().describe('As in a pod.'),
-  topologySpreadConstraints: z
-    .array(embedded<core.TopologySpreadConstraint>('A constraint.'))
-    .optional()
-    .describe('As in a pod.'),
-  priorityClassName: z.string().optional().describe('As in a pod.'),
+  ...placementShape,
   securityContext: embedded<core.PodSecurityContext>('As in a pod.').optional(),
   imagePullSecrets: z
     .array(z.object({ name: z.string().describe('A Secret in the proxy namespace.') }))

@@ -2,12 +2,10 @@ import { isIP } from 'node:net';
 import * as z from 'zod';
 import { type CustomObject, defineKind, withRules } from '../../engine/custom-kind.ts';
 import { isObjectName } from '../../kube/objects.ts';
+import { objectNameSchema } from '../schema-parts.ts';
 
 export const GROUP_TYPES = ['egress', 'ingress'] as const;
 
-const OBJECT_NAME = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
-
-const objectName = z.string().max(253).regex(OBJECT_NAME);
 const port = z.int().min(1).max(65_535);
 
 /** Go's parser, which ends the proxy on a bad address, takes no zone. */
@@ -39,7 +37,7 @@ const controlServerSchema = withRules(
         .refine(isServerUrl, 'must be like https://headscale.example.com, with no user, query or fragment')
         .optional()
         .describe("Headscale's URL, or that of Tailscale's API (default https://api.tailscale.com). Immutable."),
-      credentialsSecret: objectName.describe(
+      credentialsSecret: objectNameSchema.describe(
         "A Secret in knockon's namespace with client_id and client_secret (Tailscale only), or api_key.",
       ),
     })
@@ -129,7 +127,7 @@ const specSchema = withRules(
       .max(60)
       .optional()
       .describe("A replica's hostname is PREFIX-ORDINAL. Default: the group's name."),
-    proxyClass: objectName.optional().describe('The ProxyClass that shapes the pods.'),
+    proxyClass: objectNameSchema.optional().describe('The ProxyClass that shapes the pods.'),
     controlServer: controlServerSchema,
     onConfigChange: z
       .enum(['refresh', 'restart'])
