@@ -4,9 +4,9 @@ export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'd
 
 /**
  * Where a rule is granted: in the `watched` namespaces (everywhere, unless `--namespaces` is set), across the
- * `cluster` whatever is watched, in the `operator`'s namespace, in the `proxies`' or in the `providers`'.
+ * `cluster` whatever is watched, in the `operator`'s namespace, or in the `proxies`'.
  */
-export type RuleScope = 'watched' | 'cluster' | 'operator' | 'proxies' | 'providers';
+export type RuleScope = 'watched' | 'cluster' | 'operator' | 'proxies';
 
 export interface Rule {
   scope: RuleScope;

@@ -52,7 +52,7 @@ describe.skipIf(!helm)('the chart', () => {
       'allowSignals=true',
       'namespaceSelector=a',
     );
-    const scopes = { proxies: ['knockon-proxies'], providers: ['capi'] };
+    const scopes = { proxies: ['knockon-proxies'] };
     expect(grants(rendered)).toEqual(
       grants(rbacFor([...engineRules, ...(await loadController(name)).rules], { namespace: 'knockon', scopes })),
     );

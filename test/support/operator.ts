@@ -192,7 +192,7 @@ export async function installOperator(cluster: TestCluster, options: OperatorOpt
     })),
     ...loaded.flatMap(({ kinds }) => kinds.map(crdOf)),
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'knockon', namespace } },
-    ...rbacFor(rules, { namespace, scopes: { watched, proxies, providers } }),
+    ...rbacFor(rules, { namespace, scopes: { watched, proxies } }),
   ]);
 
   const operator = new TestOperator(cluster, namespace, await FaultProxy.start(cluster.access), options);

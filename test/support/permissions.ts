@@ -4,7 +4,7 @@ export interface Grantee {
   /** The ServiceAccount `knockon` of this namespace. */
   namespace: string;
   /** Where each scope but `cluster` and `operator` lies. `watched` is absent for the whole cluster. */
-  scopes: { watched?: string[]; proxies: string[]; providers: string[] };
+  scopes: { watched?: string[]; proxies: string[] };
 }
 
 /** The roles and bindings that grant exactly these rules, placed as the chart places them. */

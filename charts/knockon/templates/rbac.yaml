@@ -13,7 +13,6 @@ metadata:
   "watched" (.Values.namespaces | default (list ""))
   "operator" (list .Release.Namespace)
   "proxies" (list .Values.proxyNamespace)
-  "providers" .Values.providerNamespaces
 }}
 {{- $granted := dict }}
 {{- range prepend .Values.controllers "engine" }}
