@@ -192,6 +192,23 @@ describe.concurrent('a workload is rolled', () => {
     expect([play.rollouts('optional'), play.rollouts('required')]).toEqual([1, 0]);
   });
 
+  test('not for an optional source that was there first, though the watch tells of it late', async ({ expect }) => {
+    const { play, operator } = await open(QUICK);
+    let [lagging, reconnected] = [true, false];
+    operator.proxy.intercept = ({ isWatch, path }) => {
+      if (!isWatch || !path.endsWith(`${play.namespace}/configmaps`)) return undefined;
+      reconnected = true;
+      return { editLine: (line) => until(() => !lagging).then(() => [line]) };
+    };
+    operator.proxy.breakWatches();
+    await until(() => reconnected);
+    await play.apply(configMap('app', { a: '1' }), workload('web', uses.all('app', { optional: true })));
+    await until(() => operator.metric('knockon_passes_total'));
+    lagging = false;
+    await play.settle();
+    expect([play.rollouts('web'), play.record('web').sources['configmap/app'].values.length]).toEqual([0, 1]);
+  });
+
   test('not while a key that it needs is missing', async ({ expect }) => {
     const { play } = await open(QUICK);
     await play.adopt(configMap('app', { a: '1' }), workload('web', uses.key('app', 'a')));
