@@ -9,11 +9,12 @@ import { configMaps, deployments, pods, secrets, services } from '../../../src/k
 import { KEY_SECRET } from '../../../src/sources/key.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { startOperator } from '../../support/operator.ts';
-import { root } from '../../support/programs.ts';
+import { findProgram, root } from '../../support/programs.ts';
 import { until } from '../../support/wait.ts';
 import { configMap, loginIn, proxy, secret, standInForKubelet } from './support.ts';
 
-const cluster = await startCluster({ controllerManager: true });
+const controllerManager = (await findProgram('kube-controller-manager')) !== undefined;
+const cluster = await startCluster({ controllerManager });
 afterAll(() => cluster.stop());
 const { client } = cluster;
 
@@ -61,7 +62,7 @@ async function updated(login, count) {
   await login.ready();
 }
 
-describe.concurrent('a proxy', () => {
+describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
   test('runs the example of its manual, under the restricted Pod Security profile', async ({ expect }) => {
     expect(readFileSync(join(root, 'docs/oauth2-proxy.md'), 'utf8')).toContain(example);
     const namespace = await cluster.namespace('test', { 'pod-security.kubernetes.io/enforce': 'restricted' });
@@ -329,7 +330,7 @@ describe.concurrent('a proxy', () => {
   });
 });
 
-describe('knockon', () => {
+describe.skipIf(!controllerManager)('knockon', () => {
   const allProxies = () => client.list(oauth2Proxies.resource);
   const templates = async () => (await client.list(deployments)).map(({ spec }) => spec.template);
 

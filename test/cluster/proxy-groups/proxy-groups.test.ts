@@ -10,11 +10,12 @@ import { HeadscaleApi } from '../../stand-ins/headscale-api.ts';
 import { TailscaleApi } from '../../stand-ins/tailscale-api.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { startOperator } from '../../support/operator.ts';
-import { knockon, root } from '../../support/programs.ts';
+import { findProgram, knockon, root } from '../../support/programs.ts';
 import { until } from '../../support/wait.ts';
 import { TestGroup } from './test-group.ts';
 
-const cluster = await startCluster({ controllerManager: true });
+const controllerManager = (await findProgram('kube-controller-manager')) !== undefined;
+const cluster = await startCluster({ controllerManager });
 afterAll(() => cluster.stop());
 const operator = await startOperator(cluster, { controllers: ['proxy-groups'] });
 const namespace = 'knockon-proxies';
@@ -42,7 +43,7 @@ const written = (group, from, plural) =>
     .filter(({ path, status }) => path.includes(`/${plural}/`) && status < 300)
     .map(({ path }) => path.split('/').at(-1));
 
-describe.concurrent('a replica', () => {
+describe.concurrent.skipIf(!controllerManager)('a replica', () => {
   test.for(both)('joins a %s tailnet with one key, and leaves it again', async ([type, Server], { expect }) => {
     const group = await (await newGroup(`join${type}`, Server)).create({ tags: ['tag:Prod'], hostnamePrefix: 'edge' });
     const { server, name } = group;
@@ -125,7 +126,7 @@ describe.concurrent('a replica', () => {
   });
 });
 
-describe.concurrent('a config change', () => {
+describe.concurrent.skipIf(!controllerManager)('a config change', () => {
   test('rewrites only what differs, nudges each pod twice and restarts none', async ({ expect }) => {
     const group = await (await newGroup('inplace')).run();
     const [template, from] = [await group.template(), group.writes.length];
@@ -226,7 +227,7 @@ describe.concurrent('a config change', () => {
   });
 });
 
-describe.concurrent('scaling and deleting', () => {
+describe.concurrent.skipIf(!controllerManager)('scaling and deleting', () => {
   test('change the template only on growing past a block of 8', async ({ expect }) => {
     const group = await (await newGroup('blocks')).create({ replicas: 1 });
     const rolloutsAt = async (replicas) => {
@@ -289,7 +290,7 @@ describe.concurrent('scaling and deleting', () => {
   });
 });
 
-describe.concurrent('a control server', () => {
+describe.concurrent.skipIf(!controllerManager)('a control server', () => {
   test('that is down leaves running proxies alone, and holds a deletion', async ({ expect }) => {
     const group = await (await newGroup('down')).run({ replicas: 1 });
     const uids = await group.podUids();
@@ -339,7 +340,7 @@ describe.concurrent('a control server', () => {
   });
 });
 
-describe.concurrent('bad input', () => {
+describe.concurrent.skipIf(!controllerManager)('bad input', () => {
   test.for([
     [{ type: 'egress', egress: [{ ...target('a', 1), fqdn: 'a.b' }] }, /either ip or fqdn/],
     [{ type: 'egress', egress: [target('a', 1), target('a', 2)] }, /duplicate/i],
@@ -411,7 +412,7 @@ describe.concurrent('bad input', () => {
   });
 });
 
-describe('one after another', () => {
+describe.skipIf(!controllerManager)('one after another', () => {
   test.for([
     ['egress', TailscaleApi],
     ['ingress', HeadscaleApi],
