@@ -128,6 +128,9 @@ export class Informer<T extends KubeObject> {
       // With no uid, a namesake made since cannot be told from what was deleted, so there is nothing to wait for.
       return cached?.uid !== (write.deleted.uid ?? '') || cached.deletionTimestamp !== undefined;
     }
+    // Removing the last finalizer deletes the object, and the reply then bears the version from before.
+    const { uid, deletionTimestamp, finalizers } = write.stored;
+    if (deletionTimestamp && !finalizers?.length && cached?.uid === uid && cached.finalizers?.length) return false;
     const outsideSelector = cached === undefined && !matchesSelector(labels, write.stored.labels);
     return outsideSelector || versionReached(this.#resourceVersion, write.stored.resourceVersion);
   }

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { readiness, writeStatus } from '../../../src/engine/conditions.ts';
 import { crdOf } from '../../../src/engine/crd.ts';
 import { defineKind, embedded, intOrString, withRules } from '../../../src/engine/custom-kind.ts';
+import { removeFinalizer } from '../../../src/engine/finalizers.ts';
 import { applyOwned, NotOursError, ownedWatchOf } from '../../../src/engine/owned.ts';
 import { watchOf } from '../../../src/engine/view.ts';
 import { systemClock } from '../../../src/kube/clock.ts';
@@ -130,6 +131,27 @@ describe.concurrent('a loop', () => {
     await put('counter', { count: '0' });
     await start();
     await expect.poll(() => seen).toEqual([0, 1, 2, 3, 4]);
+  });
+
+  test('never comes back to an object that went with its last finalizer', async ({ expect }) => {
+    const { proxy, start, watch, addLoop, namespace } = await watching();
+    proxy.intercept = ({ isWatch }) => (isWatch ? { editLine: (line) => delay(150, [line]) } : undefined);
+    const steps = [];
+    addLoop({
+      watch,
+      async reconcile(object, { client }) {
+        steps.push('clean up');
+        await removeFinalizer(client, configMaps, object, 'knockon.dev/test');
+        return { againIn: 0 };
+      },
+      forget: () => steps.push('forget'),
+    });
+    const metadata = { namespace, name: 'leaving', finalizers: ['knockon.dev/test'] };
+    await cluster.apply({ ...configMap('leaving'), metadata });
+    await cluster.client.delete(configMaps, metadata);
+    await start();
+    await until(() => steps.includes('forget'));
+    expect(steps).toEqual(['clean up', 'forget']);
   });
 
   test('retries a failing object with back-off while the others go on', async ({ expect }) => {
