@@ -16,11 +16,6 @@ export class BundleError extends ExplainedError {
   }
 }
 
-/** `a; b; c; and 4 more` */
-export function listSome(items: readonly string[], most = 5): string {
-  return [...items.slice(0, most), ...(items.length > most ? [`and ${items.length - most} more`] : [])].join('; ');
-}
-
 /** The webhook that refused a request, or could not be reached. */
 export function webhookIn({ message }: ApiError): string | undefined {
   return /^(?:admission webhook|Internal error occurred: failed calling webhook) "([\w.-]+)"/.exec(message)?.[1];

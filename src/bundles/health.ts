@@ -1,7 +1,7 @@
 import type { DaemonSet, Deployment, StatefulSet } from 'kubernetes-types/apps/v1.js';
 import type { Job } from 'kubernetes-types/batch/v1.js';
 import type { KubeObject } from '../kube/objects.ts';
-import { listSome } from './errors.ts';
+import { listSome } from '../kube/wording.ts';
 import { describeEntry, groupKindOf, type Inventory, type InventoryEntry } from './inventory.ts';
 import { readInstalled, type Target } from './target.ts';
 

@@ -1,7 +1,8 @@
 import { ApiError } from '../kube/errors.ts';
 import type { KubeObject, Manifest } from '../kube/objects.ts';
+import { listSome } from '../kube/wording.ts';
 import { claimManualAdditions, isPlainlyApplied, sameContent } from './drift.ts';
-import { BundleError, lacksNamespace, listSome, webhookIn, withoutValues } from './errors.ts';
+import { BundleError, lacksNamespace, webhookIn, withoutValues } from './errors.ts';
 import { describeEntry, entryOf, identityOf, type Inventory, isCrd, isNamespace } from './inventory.ts';
 import { belongsTo, describeConflict, isLeftBehind } from './ownership.ts';
 import { prepare, webhooksOf } from './prepare.ts';

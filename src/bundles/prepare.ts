@@ -1,4 +1,4 @@
-import { isJsonObject, type JsonObject } from '../kube/json.ts';
+import { isJsonObject, type JsonObject, valueAt } from '../kube/json.ts';
 import { isDnsLabel, type Manifest } from '../kube/objects.ts';
 import { groupOf } from '../kube/resources.ts';
 import { BundleError } from './errors.ts';
@@ -82,14 +82,10 @@ function dropWhatOthersFill(manifest: Manifest): void {
   );
   const holders = [
     ...webhooksOf(manifest).map(({ clientConfig }) => clientConfig),
-    isCrd(manifest) && valueAt(manifest, 'spec', 'conversion', 'webhook', 'clientConfig'),
+    isCrd(manifest) && valueAt(manifest, ['spec', 'conversion', 'webhook', 'clientConfig']),
     manifest.kind === 'APIService' && manifest.spec,
   ];
   for (const holder of holders.filter(isJsonObject)) {
     if (injected || !holder.caBundle || holder.caBundle === PLACEHOLDER_CA) delete holder.caBundle;
   }
-}
-
-function valueAt(object: unknown, ...path: string[]): unknown {
-  return path.reduce((value, name) => (isJsonObject(value) ? value[name] : undefined), object);
 }

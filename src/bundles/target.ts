@@ -2,10 +2,11 @@ import * as z from 'zod';
 import type { Client } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Discovery } from '../kube/discovery.ts';
-import { hasStatus } from '../kube/errors.ts';
+import { unlessStatus } from '../kube/errors.ts';
 import type { KubeObject, Manifest } from '../kube/objects.ts';
 import { defineResource, groupOf, type Resource } from '../kube/resources.ts';
-import { BundleError, listSome, withoutValues } from './errors.ts';
+import { listSome } from '../kube/wording.ts';
+import { BundleError, withoutValues } from './errors.ts';
 import { describeEntry, type InventoryEntry, isCrd } from './inventory.ts';
 
 /** The cluster that a bundle goes on. Keep `discovery` between passes, since it remembers what it found. */
@@ -74,9 +75,7 @@ async function* resourcesFor({ client, discovery }: Target, entry: InventoryEntr
   if (recorded) yield recorded;
   const group = groupOf(entry.apiVersion);
   if (!group) return;
-  const reply = await client.transport.json({ method: 'GET', path: `/apis/${group}` }).catch((error: unknown) => {
-    if (!hasStatus(error, 404)) throw error;
-  });
+  const reply = await unlessStatus(client.transport.json({ method: 'GET', path: `/apis/${group}` }), 404);
   for (const { groupVersion: apiVersion } of groupSchema.safeParse(reply).data?.versions ?? []) {
     const other = apiVersion !== entry.apiVersion && (await discovery.find({ apiVersion, kind: entry.kind }));
     if (other) yield other;

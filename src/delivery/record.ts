@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { parseJson } from '../kube/json.ts';
+import { nameSome } from '../kube/wording.ts';
 
 export const RECORD = 'knockon.dev/record';
 export const FINGERPRINT = 'knockon.dev/fingerprint';
@@ -99,11 +100,8 @@ export function formatRecord(record: DeliveryRecord): string {
 /** `configmap/app (keys a, b), secret/db` */
 export function describeCauses(causes: readonly Cause[]): string {
   return causes
-    .map(({ source, keys = [] }) => (keys.length > 0 ? `${source} (${describeKeys(keys)})` : source))
+    .map(({ source, keys = [] }) =>
+      keys.length > 0 ? `${source} (${keys.length === 1 ? 'key' : 'keys'} ${nameSome(keys, 10)})` : source,
+    )
     .join(', ');
-}
-
-function describeKeys(keys: readonly string[]): string {
-  const shown = keys.slice(0, 10).join(', ');
-  return keys.length === 1 ? `key ${shown}` : `keys ${shown}${keys.length > 10 ? ` and ${keys.length - 10} more` : ''}`;
 }

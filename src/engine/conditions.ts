@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import type { Client } from '../kube/client.ts';
-import { hasStatus } from '../kube/errors.ts';
+import { unlessStatus } from '../kube/errors.ts';
 import { sameJson } from '../kube/json.ts';
 import { formatTime, type KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
-import { shorten } from './events.ts';
+import { shorten } from '../kube/wording.ts';
 
 const conditionSchema = z.object({
   type: z.string().max(316).describe('What the condition is about.'),
@@ -91,10 +91,5 @@ export async function writeStatus<T extends KubeObject & { status?: CommonStatus
     { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
     { op: 'add', path: '/status', value: status },
   ];
-  try {
-    return await client.patch(resource, object.metadata, patch, { subresource: 'status' });
-  } catch (error) {
-    if (hasStatus(error, 404)) return object;
-    throw error;
-  }
+  return (await unlessStatus(client.patch(resource, object.metadata, patch, { subresource: 'status' }), 404)) ?? object;
 }

@@ -2,8 +2,9 @@ import { createHash, randomBytes } from 'node:crypto';
 import type { Client } from '../kube/client.ts';
 import { type Clock, MINUTE, SECOND, sleep } from '../kube/clock.ts';
 import { messageOf } from '../kube/errors.ts';
-import { formatMicroTime, keyOf, type Metadata } from '../kube/objects.ts';
+import { cutName, formatMicroTime, keyOf, type Metadata } from '../kube/objects.ts';
 import { events, type Resource } from '../kube/resources.ts';
+import { shorten } from '../kube/wording.ts';
 import type { Logger } from './logger.ts';
 
 /** The object that an Event is about. */
@@ -107,7 +108,7 @@ export class EventRecorder {
       apiVersion: events.apiVersion,
       kind: events.kind,
       metadata: {
-        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix.toString('hex', 0, 8)}`,
+        name: `${cutName(name, 200)}.${suffix.toString('hex', 0, 8)}`,
         namespace: namespace ?? 'default',
       },
       eventTime: formatMicroTime(time),
@@ -122,9 +123,4 @@ export class EventRecorder {
     if (type === 'Warning' && (await client.get(events, event.metadata, { metadataOnly: true }))) return;
     await client.create(events, event, { metadataOnly: true });
   }
-}
-
-/** Cuts text to about this many bytes. */
-export function shorten(text: string, bytes: number): string {
-  return Buffer.byteLength(text) <= bytes ? text : `${Buffer.from(text).toString('utf8', 0, bytes - 6)}…`;
 }

@@ -1,5 +1,5 @@
 import type { Client } from '../kube/client.ts';
-import { hasStatus } from '../kube/errors.ts';
+import { unlessStatus } from '../kube/errors.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
 
@@ -25,16 +25,8 @@ export async function removeFinalizer<T extends KubeObject>(
   finalizer: string,
 ): Promise<void> {
   if (!hasFinalizer(object, finalizer)) return;
-  try {
-    await setFinalizers(
-      client,
-      resource,
-      object,
-      object.metadata.finalizers?.filter((each) => each !== finalizer) ?? [],
-    );
-  } catch (error) {
-    if (!hasStatus(error, 404)) throw error;
-  }
+  const others = object.metadata.finalizers?.filter((each) => each !== finalizer) ?? [];
+  await unlessStatus(setFinalizers(client, resource, object, others), 404);
 }
 
 /** The list is shared with other controllers, so the write is guarded by the version that it was read at. */

@@ -1,6 +1,6 @@
 import type { Client, Write } from '../kube/client.ts';
 import { backOff, type Clock, MINUTE } from '../kube/clock.ts';
-import { ExplainedError, hasStatus, messageOf } from '../kube/errors.ts';
+import { ExplainedError, hasStatus, isRefusal, messageOf } from '../kube/errors.ts';
 import { type KubeObject, keyOf, nameFromKey } from '../kube/objects.ts';
 import type { Cache } from './cache.ts';
 import type { EventRecorder } from './events.ts';
@@ -179,7 +179,7 @@ export class Loop<T extends KubeObject> {
     else log.error({ failures, stack: error instanceof Error ? error.stack : undefined }, messageOf(error));
 
     // A 500 that lasts is most often an admission webhook that is down.
-    if (object && (hasStatus(error, 400, 403, 413, 422) || (hasStatus(error, 500) && failures >= 8))) {
+    if (object && (isRefusal(error) || (hasStatus(error, 500) && failures >= 8))) {
       const subject = { resource: this.#reconciler.watch.resource, metadata: object.metadata };
       this.#options.events.warning(
         subject,

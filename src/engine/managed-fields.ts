@@ -1,17 +1,14 @@
 import type { ManagedFieldsEntry } from 'kubernetes-types/meta/v1.js';
 import { FIELD_MANAGER } from '../kube/client.ts';
-import { isJsonObject, type JsonObject } from '../kube/json.ts';
+import { isJsonObject, type JsonObject, valueAt } from '../kube/json.ts';
 
 /** The entries whose manager owns the field at this path. */
 export function managersOf(
   entries: readonly ManagedFieldsEntry[] | undefined,
   ...path: string[]
 ): ManagedFieldsEntry[] {
-  return (entries ?? []).filter(
-    ({ fieldsV1 }) =>
-      path.reduce<unknown>((fields, name) => (isJsonObject(fields) ? fields[`f:${name}`] : undefined), fieldsV1) !==
-      undefined,
-  );
+  const fields = path.map((name) => `f:${name}`);
+  return (entries ?? []).filter(({ fieldsV1 }) => valueAt(fieldsV1, fields) !== undefined);
 }
 
 /**

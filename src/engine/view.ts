@@ -1,4 +1,4 @@
-import type { KubeObject, ObjectName } from '../kube/objects.ts';
+import { bareMetadata, type KubeObject, type ObjectName } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
 
@@ -35,6 +35,15 @@ export function trimmedWatchOf<Raw extends KubeObject, T extends KubeObject>(
   options: WatchOptions<T> & { trim: (object: Raw, previous?: T, seenAt?: number) => T },
 ): Watch<T> {
   return { ...options, resource };
+}
+
+/** Caches only names and labels. */
+export function labelsWatchOf(resource: Resource, options: WatchOptions<KubeObject> = {}): Watch {
+  return trimmedWatchOf(resource, {
+    ...options,
+    metadataOnly: true,
+    trim: ({ metadata }) => ({ metadata: { ...bareMetadata(metadata), labels: metadata.labels } }),
+  });
 }
 
 export interface Filter<T> {

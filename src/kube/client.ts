@@ -1,4 +1,4 @@
-import { hasStatus } from './errors.ts';
+import { unlessStatus } from './errors.ts';
 import type { KubeObject, Manifest, Metadata, ObjectName } from './objects.ts';
 import { pathOf, type Resource } from './resources.ts';
 import { formatSelector, type LabelSelector } from './selectors.ts';
@@ -68,17 +68,9 @@ export class Client {
     { metadataOnly, notOlderThan }: { metadataOnly?: boolean; notOlderThan?: string } = {},
   ): Promise<T | undefined> {
     const accept = metadataOnly ? metadataMediaType('PartialObjectMetadata') : undefined;
-    try {
-      return (await this.transport.json({
-        method: 'GET',
-        path: pathOf(resource, name),
-        query: { resourceVersion: notOlderThan },
-        accept,
-      })) as T;
-    } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    }
+    const query = { resourceVersion: notOlderThan };
+    const request = this.transport.json({ method: 'GET', path: pathOf(resource, name), query, accept });
+    return (await unlessStatus(request, 404)) as T | undefined;
   }
 
   /** All pages are one snapshot. If it expires on the way this throws a 410, and the pages so far are void. */
@@ -130,16 +122,13 @@ export class Client {
 
   /** With a `uid`, a namesake gives a 409 and stays. An object that is gone already counts as deleted. */
   async delete(resource: Resource, { name, namespace, uid }: ObjectName & { uid?: string | undefined }): Promise<void> {
-    try {
-      await this.transport.json({
-        method: 'DELETE',
-        path: pathOf(resource, { name, namespace }),
-        body: { apiVersion: 'v1', kind: 'DeleteOptions', propagationPolicy: 'Background', preconditions: { uid } },
-        beforeSending: () => this.#options.beforeWrite?.(describe('delete', resource, { name, namespace })),
-      });
-    } catch (error) {
-      if (!hasStatus(error, 404)) throw error;
-    }
+    const request = this.transport.json({
+      method: 'DELETE',
+      path: pathOf(resource, { name, namespace }),
+      body: { apiVersion: 'v1', kind: 'DeleteOptions', propagationPolicy: 'Background', preconditions: { uid } },
+      beforeSending: () => this.#options.beforeWrite?.(describe('delete', resource, { name, namespace })),
+    });
+    await unlessStatus(request, 404);
     this.#options.afterWrite?.({ resource, deleted: { name, namespace, uid } });
   }
 

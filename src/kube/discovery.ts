@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Client } from './client.ts';
-import { hasStatus } from './errors.ts';
+import { unlessStatus } from './errors.ts';
 import { apiPath, defineResource, type Resource } from './resources.ts';
 
 const resourceListSchema = z.object({
@@ -24,19 +24,15 @@ export class Discovery {
 
   async #fetch(apiVersion: string): Promise<Resource[]> {
     if (!/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9]+$/.test(apiVersion)) return [];
-    try {
-      const reply = await this.#client.transport.json({ method: 'GET', path: apiPath(apiVersion) });
-      const resources = resourceListSchema
-        .parse(reply)
-        .resources.filter(({ name }) => !name.includes('/'))
-        .map(({ name, kind, namespaced }) =>
-          defineResource(apiVersion, kind, name, namespaced ? 'Namespaced' : 'Cluster'),
-        );
-      this.#known.set(apiVersion, resources);
-      return resources;
-    } catch (error) {
-      if (hasStatus(error, 404)) return [];
-      throw error;
-    }
+    const reply = await unlessStatus(this.#client.transport.json({ method: 'GET', path: apiPath(apiVersion) }), 404);
+    if (!reply) return [];
+    const resources = resourceListSchema
+      .parse(reply)
+      .resources.filter(({ name }) => !name.includes('/'))
+      .map(({ name, kind, namespaced }) =>
+        defineResource(apiVersion, kind, name, namespaced ? 'Namespaced' : 'Cluster'),
+      );
+    this.#known.set(apiVersion, resources);
+    return resources;
   }
 }

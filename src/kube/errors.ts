@@ -24,6 +24,26 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** The server will say the same to this request until a person changes something. */
+export function isRefusal(error: unknown): error is ApiError {
+  return hasStatus(error, 400, 403, 413, 422);
+}
+
+/** The server is out of reach, or busy. */
+export function isPassing(error: unknown): error is ApiError | ConnectionError {
+  return error instanceof ConnectionError || hasStatus(error, 429, 500, 502, 503, 504);
+}
+
+/** Gives undefined if the server answers the request with one of these statuses. */
+export async function unlessStatus<T>(request: Promise<T>, ...statuses: number[]): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (hasStatus(error, ...statuses)) return undefined;
+    throw error;
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

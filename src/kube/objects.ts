@@ -37,6 +37,16 @@ export function nameFromKey(key: string): ObjectName {
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
+/** The least that a cache can keep of an object. */
+export function bareMetadata({ name, namespace, uid, resourceVersion }: Metadata): Metadata {
+  return { name, namespace, uid, resourceVersion };
+}
+
+/** The start of a name, fit to have a suffix joined on. */
+export function cutName(name: string, length: number): string {
+  return name.slice(0, length).replace(/[.-]+$/, '');
+}
+
 export function controllerOf(metadata: ObjectMeta): OwnerReference | undefined {
   return metadata.ownerReferences?.find((owner) => owner.controller);
 }

@@ -1,6 +1,6 @@
 import { createHmac, createSecretKey, type KeyObject, randomBytes } from 'node:crypto';
 import type { Client } from '../kube/client.ts';
-import { ExplainedError, hasStatus } from '../kube/errors.ts';
+import { ExplainedError, unlessStatus } from '../kube/errors.ts';
 import { secrets } from '../kube/resources.ts';
 
 export const KEY_SECRET = 'knockon-key';
@@ -44,15 +44,7 @@ export async function readOrCreateKey(client: Client, namespace: string): Promis
     const key = await readKey(client, namespace);
     if (key) return key;
     const data = { [KEY_FIELD]: randomBytes(KEY_LENGTH).toString('base64') };
-    try {
-      await client.create(secrets, {
-        apiVersion: 'v1',
-        kind: 'Secret',
-        metadata: { namespace, name: KEY_SECRET },
-        data,
-      });
-    } catch (error) {
-      if (!hasStatus(error, 409)) throw error;
-    }
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { namespace, name: KEY_SECRET }, data };
+    await unlessStatus(client.create(secrets, secret), 409);
   }
 }

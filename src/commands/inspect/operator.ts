@@ -5,7 +5,7 @@ import type { Settings } from '../../controllers/settings.ts';
 import { LEASE_NAME } from '../../engine/leader.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECOND, systemClock } from '../../kube/clock.ts';
-import { ExplainedError, hasStatus, messageOf } from '../../kube/errors.ts';
+import { ExplainedError, messageOf, unlessStatus } from '../../kube/errors.ts';
 import { parseJson } from '../../kube/json.ts';
 import { leases } from '../../kube/resources.ts';
 import { addRunFlags, ARGUMENTS_ANNOTATION, type RunFlags, settingsFrom } from '../run/flags.ts';
@@ -70,15 +70,15 @@ export async function findOperator(
 type Lease = NonNullable<typeof leases.objectType>;
 
 async function findLeases(client: Client, namespace: string | undefined): Promise<Lease[] | undefined> {
-  const unlessForbidden = (error: unknown): undefined => {
-    if (!hasStatus(error, 403)) throw error;
-  };
   const everywhere = namespace
     ? undefined
-    : await client.list(leases, { fieldSelector: `metadata.name=${LEASE_NAME}` }).catch(unlessForbidden);
+    : await unlessStatus(client.list(leases, { fieldSelector: `metadata.name=${LEASE_NAME}` }), 403);
   if (everywhere) return everywhere;
   const one = client.get(leases, { namespace: namespace ?? USUAL_NAMESPACE, name: LEASE_NAME });
-  return one.then((lease) => (lease ? [lease] : namespace ? [] : undefined), unlessForbidden);
+  return unlessStatus(
+    one.then((lease) => (lease ? [lease] : namespace ? [] : undefined)),
+    403,
+  );
 }
 
 export function noteOn({ presence }: Operator): string[] {

@@ -2,7 +2,7 @@ import type { Standing } from '../../controllers/controller.ts';
 import { conditionHolds, findCondition } from '../../engine/conditions.ts';
 import { type CustomObject, GROUP } from '../../engine/custom-kind.ts';
 import type { Client } from '../../kube/client.ts';
-import { hasStatus } from '../../kube/errors.ts';
+import { hasStatus, unlessStatus } from '../../kube/errors.ts';
 import { formatTime } from '../../kube/objects.ts';
 import { KEY_SECRET, readKey } from '../../sources/key.ts';
 import { sourceResources } from '../../sources/reference.ts';
@@ -43,9 +43,7 @@ export class Examiner {
 
   /** Records can be checked only with knockon's own key. */
   async #sourcesUnderKey({ operator }: Survey): Promise<SourceReader | undefined> {
-    const key = await readKey(this.#client, operator.settings.operatorNamespace).catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-    });
+    const key = await unlessStatus(readKey(this.#client, operator.settings.operatorNamespace), 403);
     if (key && key.id !== this.#sources?.key.id)
       this.#sources = new FetchedSources(key, (source) => this.#client.get(sourceResources[source.kind], source));
     return key ? this.#sources : undefined;

@@ -1,6 +1,6 @@
 import { SECOND, sleep, systemClock as clock } from '../../kube/clock.ts';
 import { formatDuration } from '../../kube/durations.ts';
-import { ConnectionError, ExplainedError, hasStatus } from '../../kube/errors.ts';
+import { ExplainedError, hasStatus, isPassing } from '../../kube/errors.ts';
 import { type Dependent, dependentsIn, displayName, parseDependentName } from './dependents.ts';
 import type { StatusFlags } from './flags.ts';
 import { print, printedAsData, printNotes, table } from './output.ts';
@@ -37,7 +37,7 @@ export async function status(names: string[], flags: StatusFlags): Promise<void>
 
     await sleep(clock, SECOND);
     now = await readStatus(connection, examiner, names).catch((error: unknown) => {
-      if (!(error instanceof ConnectionError || hasStatus(error, 410, 429, 500, 503, 504))) throw error;
+      if (!isPassing(error) && !hasStatus(error, 410)) throw error;
       return { ...now, notes: [`${error.message}; retrying`] };
     });
   }

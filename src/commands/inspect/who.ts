@@ -1,5 +1,5 @@
 import type { Effect } from '../../controllers/controller.ts';
-import { ExplainedError, hasStatus } from '../../kube/errors.ts';
+import { ExplainedError, unlessStatus } from '../../kube/errors.ts';
 import { ignoredKeysIn, type SourceState } from '../../sources/content.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import {
@@ -90,10 +90,6 @@ function effectOn({ kind, object }: Dependent, counting: readonly Reference[], v
 }
 
 async function ignoredKeysOf({ client }: Connection, source: SourceId): Promise<SourceState['ignoredKeys']> {
-  const object = await client
-    .get(sourceResources[source.kind], source, { metadataOnly: true })
-    .catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-    });
+  const object = await unlessStatus(client.get(sourceResources[source.kind], source, { metadataOnly: true }), 403);
   return ignoredKeysIn(object?.metadata.annotations);
 }

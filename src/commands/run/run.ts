@@ -15,7 +15,7 @@ import { EngineMetrics } from '../../engine/metrics.ts';
 import { dryRunGuard, type WriteGuard } from '../../engine/write-guard.ts';
 import { Client } from '../../kube/client.ts';
 import { SECOND, sleep, systemClock as clock } from '../../kube/clock.ts';
-import { ApiError, ConnectionError, ExplainedError, hasStatus, messageOf } from '../../kube/errors.ts';
+import { ApiError, ExplainedError, isPassing, messageOf } from '../../kube/errors.ts';
 import { Transport } from '../../kube/transport.ts';
 import { DigestKey, readKey, readOrCreateKey } from '../../sources/key.ts';
 import { Sources } from '../../sources/sources.ts';
@@ -191,8 +191,7 @@ async function patiently<T>(attempt: () => Promise<T>, log: Logger): Promise<T> 
     try {
       return await attempt();
     } catch (error) {
-      if (triesLeft === 0 || !(error instanceof ConnectionError || hasStatus(error, 429, 500, 502, 503, 504)))
-        throw error;
+      if (triesLeft === 0 || !isPassing(error)) throw error;
       log.warn({}, `${error.message}; retrying`);
       await sleep(clock, SECOND);
     }

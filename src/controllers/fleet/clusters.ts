@@ -4,7 +4,7 @@ import { addFinalizer } from '../../engine/finalizers.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { Client } from '../../kube/client.ts';
 import { backOff, SECOND } from '../../kube/clock.ts';
-import { ApiError, hasStatus } from '../../kube/errors.ts';
+import { ApiError, hasStatus, unlessStatus } from '../../kube/errors.ts';
 import { namespaces, pathOf } from '../../kube/resources.ts';
 import { whyUnreachable } from './connections.ts';
 import { type Fleet, releaseParent, report } from './fleet.ts';
@@ -85,8 +85,6 @@ export class ClusterReconciler implements Reconciler<Cluster> {
 async function askVersion({ transport }: Client): Promise<string | undefined> {
   const get = (path: string): Promise<unknown> => transport.json({ method: 'GET', path, deadline: PROBE_DEADLINE });
   const version = versionSchema.safeParse(await get('/version')).data?.gitVersion;
-  await get(pathOf(namespaces, { name: 'default' })).catch((error: unknown) => {
-    if (!hasStatus(error, 403, 404)) throw error;
-  });
+  await unlessStatus(get(pathOf(namespaces, { name: 'default' })), 403, 404);
   return version;
 }

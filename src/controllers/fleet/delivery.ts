@@ -1,5 +1,4 @@
 import { applyPlan, intendedInventory } from '../../bundles/apply.ts';
-import { listSome } from '../../bundles/errors.ts';
 import { checkHealth, type Health } from '../../bundles/health.ts';
 import type { Inventory } from '../../bundles/inventory.ts';
 import { type Plan, planBundle } from '../../bundles/plan.ts';
@@ -8,6 +7,7 @@ import { parseRecord, RECORD } from '../../delivery/record.ts';
 import { DryRunStop } from '../../engine/write-guard.ts';
 import { SECOND } from '../../kube/clock.ts';
 import type { KubeObject, Manifest } from '../../kube/objects.ts';
+import { listSome } from '../../kube/wording.ts';
 import type { Fleet } from './fleet.ts';
 import { HubError, type InstallationStatus, type Verdict } from './installation-status.ts';
 import { installations, sameRevision } from './pairs.ts';

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { trimmedWatchOf, watchOf } from '../../engine/view.ts';
+import { cutName } from '../../kube/objects.ts';
 import type { Resource } from '../../kube/resources.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import {
@@ -42,12 +43,12 @@ export function childrenTerm(parent: Parent, name: string): string {
 
 /** One name for each pair, so that the API server itself refuses a second installation. */
 export function installationName(registration: string, cluster: string): string {
-  return `${cut(registration, 60)}-${cut(cluster, 60)}-${hashOf(`${registration}/${cluster}`)}`;
+  return `${cutName(registration, 60)}-${cutName(cluster, 60)}-${hashOf(`${registration}/${cluster}`)}`;
 }
 
 /** A name can be longer than a label's value. */
 export function parentLabel(parent: Parent, name: string): Record<string, string> {
-  return { [`knockon.dev/${parent}`]: name.length <= 63 ? name : `${cut(name, 46)}_${hashOf(name)}` };
+  return { [`knockon.dev/${parent}`]: name.length <= 63 ? name : `${cutName(name, 46)}_${hashOf(name)}` };
 }
 
 export function labelsFor(registration: string, cluster: string, revision: Revision): Record<string, string> {
@@ -68,10 +69,6 @@ export function isWanted(registration: Registration | undefined, cluster: Cluste
 
 export function sameRevision(a: Revision | undefined, b: Revision | undefined): boolean {
   return a?.key === b?.key && a?.registrationHash === b?.registrationHash && a?.clusterHash === b?.clusterHash;
-}
-
-function cut(name: string, length: number): string {
-  return name.slice(0, length).replace(/[.-]+$/, '');
 }
 
 function hashOf(text: string): string {

@@ -1,9 +1,9 @@
-import { listSome } from '../../bundles/errors.ts';
 import { removeBundle } from '../../bundles/remove.ts';
 import { pauseHolding } from '../../delivery/pause.ts';
 import { removeFinalizer } from '../../engine/finalizers.ts';
 import type { Pass } from '../../engine/loop.ts';
 import type { KubeObject } from '../../kube/objects.ts';
+import { listSome } from '../../kube/wording.ts';
 import { onCluster } from './attempt.ts';
 import type { Fleet } from './fleet.ts';
 import type { InstallationStatus, Verdict } from './installation-status.ts';

@@ -1,5 +1,5 @@
-import { listSome } from '../../bundles/errors.ts';
 import { findCondition, type Finding, readiness } from '../../engine/conditions.ts';
+import { listSome } from '../../kube/wording.ts';
 import type { Counts, Installation } from './schema.ts';
 import { type Member, type MemberState, stateOf } from './waves.ts';
 

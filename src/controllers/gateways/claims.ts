@@ -1,7 +1,8 @@
 import type { View } from '../../engine/view.ts';
 import { keyOf } from '../../kube/objects.ts';
+import { nameSome } from '../../kube/wording.ts';
 import { sameSource, type SourceId } from '../../sources/reference.ts';
-import { allows, ANY_HOST, describeHosts, parseHost, patternsFor } from './hosts.ts';
+import { allows, ANY_HOST, parseHost, patternsFor } from './hosts.ts';
 import type { Problem } from './problems.ts';
 import { gateways, isGranted, type Referrer, type TlsEntry } from './referrers.ts';
 import type { TargetSpec } from './schema.ts';
@@ -81,7 +82,7 @@ export function permitted(names: readonly string[], patterns: readonly string[],
   const hosts = [...new Set(parsed.filter((host) => host !== undefined))];
   const denied = hosts.filter((host) => !allows(patterns, host));
   if (denied.length > 0)
-    complain('HostNotAllowed', `this namespace may not claim ${describeHosts(denied)}; ${ASK_FOR_HOSTS}`);
+    complain('HostNotAllowed', `this namespace may not claim ${nameSome(denied)}; ${ASK_FOR_HOSTS}`);
   return hosts.filter((host) => allows(patterns, host));
 }
 
@@ -107,7 +108,7 @@ export function award(oldestFirst: readonly Claim[]): Claims {
       const complain = complainer(problems, claim.referrer, claim.field);
       complain(
         'HostConflict',
-        `${rival} claims ${describeHosts(taken)} with another Secret, and wins; drop one of the claims`,
+        `${rival} claims ${nameSome(taken)} with another Secret, and wins; drop one of the claims`,
       );
     }
     return { ...claim, hosts };

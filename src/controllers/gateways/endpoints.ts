@@ -1,14 +1,10 @@
 import type { EndpointSlice } from 'kubernetes-types/discovery/v1.js';
 import { trimmedWatchOf, type View } from '../../engine/view.ts';
-import { keyOf, type Metadata } from '../../kube/objects.ts';
+import { bareMetadata, keyOf } from '../../kube/objects.ts';
 import { defineResource, services } from '../../kube/resources.ts';
 import type { TargetSpec } from './schema.ts';
 
 export const endpointSlices = defineResource<EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
-
-function identityOf({ name, namespace, uid, resourceVersion }: Metadata): Metadata {
-  return { name, namespace, uid, resourceVersion };
-}
 
 function portsOf(
   ports: readonly { name?: string; port?: number }[] | null | undefined,
@@ -17,12 +13,12 @@ function portsOf(
 }
 
 export const serviceWatch = trimmedWatchOf(services, {
-  trim: ({ metadata, spec }) => ({ metadata: identityOf(metadata), ports: portsOf(spec?.ports) }),
+  trim: ({ metadata, spec }) => ({ metadata: bareMetadata(metadata), ports: portsOf(spec?.ports) }),
 });
 
 export const sliceWatch = trimmedWatchOf(endpointSlices, {
   trim: ({ metadata, addressType, ports, endpoints }) => ({
-    metadata: identityOf(metadata),
+    metadata: bareMetadata(metadata),
     service: `${metadata.namespace}/${metadata.labels?.['kubernetes.io/service-name'] ?? ''}`,
     addressType,
     ports: portsOf(ports),

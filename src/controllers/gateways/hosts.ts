@@ -28,8 +28,3 @@ export function patternsFor({ allowedHosts }: Pick<TargetSpec, 'allowedHosts'>, 
 export function allows(patterns: readonly string[], host: string): boolean {
   return patterns.some((pattern) => (pattern.startsWith('*') ? host.endsWith(pattern.slice(1)) : host === pattern));
 }
-
-/** `a.test, b.test and 12 more` */
-export function describeHosts(hosts: readonly string[]): string {
-  return hosts.slice(0, 5).join(', ') + (hosts.length > 5 ? ` and ${hosts.length - 5} more` : '');
-}

@@ -3,11 +3,10 @@ import type { Subject } from '../../engine/events.ts';
 import { withFields } from '../../engine/logger.ts';
 import { DryRunStop } from '../../engine/write-guard.ts';
 import { ExplainedError } from '../../kube/errors.ts';
+import { listSome } from '../../kube/wording.ts';
 import type { Runtime } from '../controller.ts';
 import type { Change, Changes } from './changes.ts';
 import { EndpointKeeper, type KeeperOptions, type Order, type Report } from './keeper.ts';
-
-const CHANGES_PER_EVENT = 5;
 
 /** The keepers of one target's endpoints, joined to the pause, the write guard, the log, Events and metrics. */
 export class Pushing {
@@ -82,8 +81,10 @@ export class Pushing {
     deliveries.count(kind, 'push', failed ? 'failure' : 'success');
     // What is refused is tried again and again, and the steps around it are no news.
     if (failed) return;
-    const shown = made.slice(0, CHANGES_PER_EVENT).map(({ description }) => description);
-    const more = made.length > shown.length ? `; and ${made.length - shown.length} more` : '';
-    events.normal(this.#target, 'Pushed', `Done at ${address}: ${shown.join('; ')}${more}`);
+    events.normal(
+      this.#target,
+      'Pushed',
+      `Done at ${address}: ${listSome(made.map(({ description }) => description))}`,
+    );
   }
 }

@@ -1,6 +1,6 @@
 import type { Ingress, IngressClass } from 'kubernetes-types/networking/v1.js';
 import { trimmedWatchOf, type View } from '../../engine/view.ts';
-import type { KubeObject, Metadata } from '../../kube/objects.ts';
+import { bareMetadata, type KubeObject, type Metadata } from '../../kube/objects.ts';
 import { defineResource, type Resource } from '../../kube/resources.ts';
 import type { SourceId } from '../../sources/reference.ts';
 import type { TargetSpec } from './schema.ts';
@@ -54,10 +54,6 @@ export interface Referrer extends KubeObject {
   entries: TlsEntry[];
 }
 
-function identityOf({ name, namespace, uid, resourceVersion, creationTimestamp }: Metadata): Metadata {
-  return { name, namespace, uid, resourceVersion, creationTimestamp };
-}
-
 function referrerOf(
   resource: Resource,
   metadata: Metadata,
@@ -66,7 +62,7 @@ function referrerOf(
 ): Referrer {
   const named = [...new Set(classes.flatMap((name) => name?.trim() || []))];
   return {
-    metadata: identityOf(metadata),
+    metadata: { ...bareMetadata(metadata), creationTimestamp: metadata.creationTimestamp },
     resource,
     classes: metadata.deletionTimestamp ? [] : named.length > 0 ? named : [NO_CLASS],
     entries,
@@ -115,14 +111,14 @@ function isSecret({ group = '', kind }: ObjectReference): boolean {
 
 export const ingressClassWatch = trimmedWatchOf(ingressClasses, {
   trim: ({ metadata }) => ({
-    metadata: identityOf(metadata),
+    metadata: bareMetadata(metadata),
     isDefault: metadata.annotations?.['ingressclass.kubernetes.io/is-default-class'] === 'true',
   }),
 });
 
 export const grantWatch = trimmedWatchOf(grants, {
   optional: true,
-  trim: ({ metadata, spec }) => ({ metadata: identityOf(metadata), from: spec?.from ?? [], to: spec?.to ?? [] }),
+  trim: ({ metadata, spec }) => ({ metadata: bareMetadata(metadata), from: spec?.from ?? [], to: spec?.to ?? [] }),
 });
 
 /** Whether a ReferenceGrant lets the Gateways of one namespace use a Secret of another. */

@@ -1,7 +1,8 @@
 import type { DependentState } from '../../delivery/metrics.ts';
 import { finding, readiness, type StatusUpdate } from '../../engine/conditions.ts';
-import { shorten, type Subject } from '../../engine/events.ts';
+import type { Subject } from '../../engine/events.ts';
 import { keyOf } from '../../kube/objects.ts';
+import { shorten } from '../../kube/wording.ts';
 import type { Report } from './keeper.ts';
 import type { Plan } from './plan.ts';
 import type { Problem } from './problems.ts';

@@ -3,7 +3,7 @@ import { findCondition, writeStatus } from '../../engine/conditions.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import { NotOursError } from '../../engine/owned.ts';
 import { SECOND } from '../../kube/clock.ts';
-import { hasStatus } from '../../kube/errors.ts';
+import { isRefusal } from '../../kube/errors.ts';
 import { controllerOf, keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { deploy, type Work } from './deploy.ts';
@@ -70,7 +70,7 @@ async function reconcile(runtime: Runtime, quiet: QuietPeriods, proxy: OAuth2Pro
 function verdictOn(error: unknown): Verdict {
   if (error instanceof Problem) return stalled(error.reason, error.message);
   if (error instanceof NotOursError) return stalled('NotOurs', error.message, LOOK_AGAIN);
-  if (hasStatus(error, 400, 403, 413, 422))
+  if (isRefusal(error))
     return stalled(
       'RequestRefused',
       `The API server refused knockon, which keeps trying: ${error.message}`,

@@ -1,5 +1,5 @@
 import { applyPlan } from '../../bundles/apply.ts';
-import { BundleError, listSome } from '../../bundles/errors.ts';
+import { BundleError } from '../../bundles/errors.ts';
 import type { Inventory } from '../../bundles/inventory.ts';
 import { type Plan, planBundle } from '../../bundles/plan.ts';
 import { RenderError, renderInSteps } from '../../bundles/render.ts';
@@ -9,6 +9,7 @@ import type { Pass } from '../../engine/loop.ts';
 import { DryRunStop } from '../../engine/write-guard.ts';
 import { ExplainedError, hasStatus } from '../../kube/errors.ts';
 import { keyOf, type Manifest } from '../../kube/objects.ts';
+import { listSome } from '../../kube/wording.ts';
 import type { Runtime } from '../controller.ts';
 import { customise } from './components.ts';
 import { Downloads, dropDownloads } from './download/downloads.ts';

@@ -2,10 +2,10 @@ import { checkHealth } from '../../bundles/health.ts';
 import type { Target } from '../../bundles/target.ts';
 import { addFinalizer, hasFinalizer, removeFinalizer } from '../../engine/finalizers.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
-import { trimmedWatchOf, type Watch } from '../../engine/view.ts';
+import { labelsWatchOf, type Watch } from '../../engine/view.ts';
 import { SECOND } from '../../kube/clock.ts';
 import { Discovery } from '../../kube/discovery.ts';
-import { type KubeObject, keyOf } from '../../kube/objects.ts';
+import { keyOf } from '../../kube/objects.ts';
 import { deployments } from '../../kube/resources.ts';
 import type { Runtime } from '../controller.ts';
 import { Failure } from './failure.ts';
@@ -21,12 +21,8 @@ import { uninstall } from './uninstall.ts';
 const HEALTH_POLL = 15 * SECOND;
 
 /** Only wakes a provider: its health is read live. */
-export const providerDeployments = trimmedWatchOf<KubeObject, KubeObject>(deployments, {
-  metadataOnly: true,
+export const providerDeployments = labelsWatchOf(deployments, {
   labels: { matchExpressions: [{ key: PROVIDER_LABEL, operator: 'Exists' }] },
-  trim: ({ metadata: { name, namespace, uid, resourceVersion, labels } }) => ({
-    metadata: { name, namespace, uid, resourceVersion, labels },
-  }),
   index: ({ metadata }) => [metadata.labels?.[PROVIDER_LABEL] ?? ''],
 });
 

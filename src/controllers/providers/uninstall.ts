@@ -1,4 +1,3 @@
-import { listSome } from '../../bundles/errors.ts';
 import { removeBundle } from '../../bundles/remove.ts';
 import type { Target } from '../../bundles/target.ts';
 import { pauseHolding } from '../../delivery/pause.ts';
@@ -7,6 +6,7 @@ import type { View } from '../../engine/view.ts';
 import { DryRunStop } from '../../engine/write-guard.ts';
 import { ExplainedError } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
+import { listSome } from '../../kube/wording.ts';
 import { dropDownloads } from './download/downloads.ts';
 import { Failure } from './failure.ts';
 import { counts, hasInstalled, ownerOf, type Provider } from './provider.ts';

@@ -3,7 +3,7 @@ import type { Outcome, Pass } from '../../engine/loop.ts';
 import { NotOursError } from '../../engine/owned.ts';
 import type { View } from '../../engine/view.ts';
 import { MINUTE } from '../../kube/clock.ts';
-import { hasStatus } from '../../kube/errors.ts';
+import { isRefusal } from '../../kube/errors.ts';
 import { controllerOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { type ClassSpec, proxyClasses } from './class-schema.ts';
@@ -108,6 +108,6 @@ async function reportFailure({ runtime, group }: Work, pass: Pass, wanted: numbe
     await tell(new Obstacle('NameTaken', error.message));
     return { againIn: Math.min(MINUTE, runtime.settings.resyncPeriod) };
   }
-  if (hasStatus(error, 400, 403, 413, 422)) await tell(new Obstacle('RequestRefused', error.message));
+  if (isRefusal(error)) await tell(new Obstacle('RequestRefused', error.message));
   throw error;
 }

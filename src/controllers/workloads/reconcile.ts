@@ -7,7 +7,7 @@ import { type Action, type DeliveryRecord } from '../../delivery/record.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { View, Watch } from '../../engine/view.ts';
 import { SECOND } from '../../kube/clock.ts';
-import { hasStatus } from '../../kube/errors.ts';
+import { hasStatus, isRefusal } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { describeMissing } from '../../sources/consumption.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
@@ -151,7 +151,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       const failures = (this.#failedWrites.get(workload) ?? 0) + 1;
       this.#failedWrites.set(workload, failures);
       // A write with no clear answer may have been made, so its place is kept, until it is plain that none is getting through.
-      if (!hasStatus(error, 409) && (failures >= 5 || hasStatus(error, 400, 403, 404, 413, 422))) {
+      if (!hasStatus(error, 409) && (failures >= 5 || isRefusal(error) || hasStatus(error, 404))) {
         cap?.release(workload, { refused: true });
         reports.failed(workload, owed.action);
       }

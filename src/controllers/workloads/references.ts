@@ -1,6 +1,5 @@
 import type { DeliveryRecord } from '../../delivery/record.ts';
-import { trimmedWatchOf, type View, type Watch } from '../../engine/view.ts';
-import type { KubeObject } from '../../kube/objects.ts';
+import { labelsWatchOf, type View } from '../../engine/view.ts';
 import { namespaces } from '../../kube/resources.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
@@ -22,12 +21,7 @@ export interface Scope {
   watches: WorkloadWatches;
 }
 
-export const namespaceLabels: Watch = trimmedWatchOf<KubeObject, KubeObject>(namespaces, {
-  metadataOnly: true,
-  trim: ({ metadata: { name, uid, resourceVersion, labels } }) => ({
-    metadata: { name, uid, resourceVersion, labels },
-  }),
-});
+export const namespaceLabels = labelsWatchOf(namespaces);
 
 /** A workload that knockon looks after. */
 export interface Managed {

@@ -3,8 +3,8 @@ import { type Delivery, type DeliveryRecord, FINGERPRINT, formatRecord, RECORD }
 import { ownerReferenceTo } from '../../engine/owned.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECOND } from '../../kube/clock.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { formatTime, type Manifest } from '../../kube/objects.ts';
+import { unlessStatus } from '../../kube/errors.ts';
+import { cutName, formatTime, type Manifest } from '../../kube/objects.ts';
 import { cronJobs, jobs } from '../../kube/resources.ts';
 import { workloadKinds } from './kinds.ts';
 import type { Managed } from './references.ts';
@@ -56,7 +56,7 @@ async function runAgain(client: Client, { kind, metadata }: Workload, fingerprin
       ? launchOf((await client.get(cronJobs, metadata))?.spec?.jobTemplate)
       : copyOf(await client.get(jobs, metadata));
   if (!job) return;
-  const name = `${metadata.name.slice(0, 46).replace(/[.-]+$/, '')}-${fingerprint.slice(0, 10)}`;
+  const name = `${cutName(metadata.name, 46)}-${fingerprint.slice(0, 10)}`;
   const ownerReferences = [ownerReferenceTo({ resource: workloadKinds[kind].resource, metadata })];
   const manifest: Manifest = {
     apiVersion: 'batch/v1',
@@ -64,11 +64,7 @@ async function runAgain(client: Client, { kind, metadata }: Workload, fingerprin
     metadata: { ...job.metadata, name, namespace: metadata.namespace, ownerReferences },
     spec: job.spec,
   };
-  try {
-    await client.create(jobs, manifest, { metadataOnly: true });
-  } catch (error) {
-    if (!hasStatus(error, 409)) throw error;
-  }
+  await unlessStatus(client.create(jobs, manifest, { metadataOnly: true }), 409);
 }
 
 type NewJob = Pick<Job, 'metadata' | 'spec'>;

@@ -1,5 +1,5 @@
 import { managersOf } from '../../../engine/managed-fields.ts';
-import { isJsonObject, type JsonObject, parseJson } from '../../../kube/json.ts';
+import { isJsonObject, type JsonObject, parseJson, valueAt } from '../../../kube/json.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import type { Planned } from './stored-form.ts';
 
@@ -17,13 +17,6 @@ const QUANTITY_UNITS: Record<string, number> = {
   Ti: 2 ** 40,
 };
 
-function at(value: unknown, path: readonly string[]): unknown {
-  return path.reduce(
-    (parent, name) => (isJsonObject(parent) && Object.hasOwn(parent, name) ? parent[name] : undefined),
-    value,
-  );
-}
-
 /**
  * What a live object would be once a manifest is applied to it. It is worked out here, since the server's own dry
  * run takes the right to write. A spec that would come out the same is the live one itself, defaults and all.
@@ -32,28 +25,28 @@ export function applyOnto(live: KubeObject, manifest: Planned['object']): Planne
   const lastApplied = parseJson(live.metadata.annotations?.[LAST_APPLIED] ?? '');
   /** Applying removes what an earlier apply put there, and leaves what others did. */
   const wasApplied = (path: readonly string[]): boolean => {
-    if (lastApplied) return at(lastApplied, path) !== undefined;
+    if (lastApplied) return valueAt(lastApplied, path) !== undefined;
     return managersOf(live.metadata.managedFields, ...path).some(
       ({ manager, operation }) => operation === 'Apply' || manager === 'helm',
     );
   };
   const merged = (...path: string[]): JsonObject => {
-    const kept = Object.entries(at(live, path) ?? {}).filter(([key]) => !wasApplied([...path, key]));
-    return { ...Object.fromEntries(kept), ...(at(manifest, path) as JsonObject | undefined) };
+    const kept = Object.entries(valueAt(live, path) ?? {}).filter(([key]) => !wasApplied([...path, key]));
+    return { ...Object.fromEntries(kept), ...(valueAt(manifest, path) as JsonObject | undefined) };
   };
 
   const isSame = (path: readonly string[]): boolean => {
-    const [wanted, found] = [at(manifest, path), at(live, path)];
+    const [wanted, found] = [valueAt(manifest, path), valueAt(live, path)];
     const losesSomething = ['annotations', 'labels'].some((map) =>
-      Object.keys(at(found, ['metadata', map]) ?? {}).some(
-        (key) => at(wanted, ['metadata', map, key]) === undefined && wasApplied([...path, 'metadata', map, key]),
+      Object.keys(valueAt(found, ['metadata', map]) ?? {}).some(
+        (key) => valueAt(wanted, ['metadata', map, key]) === undefined && wasApplied([...path, 'metadata', map, key]),
       ),
     );
-    return isWithin(wanted, found) && !losesSomething && isWithin(at(lastApplied, path), wanted);
+    return isWithin(wanted, found) && !losesSomething && isWithin(valueAt(lastApplied, path), wanted);
   };
   const spec =
-    isSame(['spec', 'template']) && at(manifest, ['spec', 'template'])
-      ? { ...(manifest.spec as JsonObject), template: at(live, ['spec', 'template']) }
+    isSame(['spec', 'template']) && valueAt(manifest, ['spec', 'template'])
+      ? { ...(manifest.spec as JsonObject), template: valueAt(live, ['spec', 'template']) }
       : manifest.spec;
   const keptMetadata = {
     labels: merged('metadata', 'labels'),
@@ -65,8 +58,8 @@ export function applyOnto(live: KubeObject, manifest: Planned['object']): Planne
     metadata: { ...live.metadata, ...keptMetadata, resourceVersion: manifest.metadata.resourceVersion },
     data: merged('data'),
     binaryData: merged('binaryData'),
-    spec: isSame(['spec']) && isSame(['spec', 'template']) ? at(live, ['spec']) : spec,
-    status: at(live, ['status']),
+    spec: isSame(['spec']) && isSame(['spec', 'template']) ? valueAt(live, ['spec']) : spec,
+    status: valueAt(live, ['status']),
   };
 }
 
@@ -75,7 +68,7 @@ function isWithin(wanted: unknown, found: unknown): boolean {
   if (Array.isArray(wanted)) {
     // Reloader's variables are in no manifest, and an apply leaves them.
     const items = (Array.isArray(found) ? (found as unknown[]) : []).filter(
-      (item) => !String(at(item, ['name'])).startsWith('STAKATER_'),
+      (item) => !String(valueAt(item, ['name'])).startsWith('STAKATER_'),
     );
     return wanted.length === items.length && wanted.every((item, index) => isWithin(item, items[index]));
   }
@@ -83,9 +76,11 @@ function isWithin(wanted: unknown, found: unknown): boolean {
     const lists = ['env', 'envFrom', 'volumeMounts', 'volumes', 'initContainers', 'args', 'command', 'items'];
     const hasAmounts = (name: string): boolean => name === 'limits' || name === 'requests';
     return (
-      lists.every((name) => name in wanted || isWithin([], at(found, [name]))) &&
+      lists.every((name) => name in wanted || isWithin([], valueAt(found, [name]))) &&
       Object.entries(wanted).every(([name, value]) =>
-        hasAmounts(name) ? isWithin(amounts(value), amounts(at(found, [name]))) : isWithin(value, at(found, [name])),
+        hasAmounts(name)
+          ? isWithin(amounts(value), amounts(valueAt(found, [name])))
+          : isWithin(value, valueAt(found, [name])),
       )
     );
   }

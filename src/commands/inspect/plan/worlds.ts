@@ -1,6 +1,7 @@
 import type { Moment } from '../../../controllers/controller.ts';
 import { ExplainedError } from '../../../kube/errors.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
+import { nameSome } from '../../../kube/wording.ts';
 import { DigestKey } from '../../../sources/key.ts';
 import { type SourceId, type SourceObject, sourceResources } from '../../../sources/reference.ts';
 import { type Dependent, dependentsIn, type KnownKind, loadKinds, watchesFor } from '../dependents.ts';
@@ -72,13 +73,7 @@ export async function offlineWorlds(
   assumeOutsideSources(kinds, before, after);
 
   const deleted = [...before.objects.keys()].filter((identity) => !after.objects.has(identity));
-  const notes = new Set(
-    deleted.length > 0
-      ? [
-          `only in --from, and so counted as deleted: ${deleted.slice(0, 5).join(', ')}${deleted.length > 5 ? ` and ${deleted.length - 5} more` : ''}`,
-        ]
-      : [],
-  );
+  const notes = new Set(deleted.length > 0 ? [`only in --from, and so counted as deleted: ${nameSome(deleted)}`] : []);
   return { kinds, before, after, notes, touches: () => true };
 }
 

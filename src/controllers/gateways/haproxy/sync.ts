@@ -1,5 +1,6 @@
+import { nameSome } from '../../../kube/wording.ts';
 import { changeOf, type Changes } from '../changes.ts';
-import { describeHosts, parseHost } from '../hosts.ts';
+import { parseHost } from '../hosts.ts';
 import {
   type Desired,
   EndpointError,
@@ -122,7 +123,7 @@ class CertificateSync {
       lines.push(line);
       if (bound.some((binding) => lineOf(binding) === line)) continue;
       this.#added = true;
-      const change = changeOf(secret, `serve ${describeHosts(hosts)} with Secret ${secret}`);
+      const change = changeOf(secret, `serve ${nameSome(hosts)} with Secret ${secret}`);
       if (!(await this.#changes.attempt(change, () => this.#api.bind(this.#list, store, hosts)))) return false;
     }
     for (const line of lines) this.#staying.add(line);
@@ -158,7 +159,7 @@ class CertificateSync {
       if (secret && shadowed.length > 0)
         this.#changes.refuse(
           secret,
-          `an earlier line of ${this.#list}, which is not this target's, serves ${describeHosts(shadowed)}; remove that line`,
+          `an earlier line of ${this.#list}, which is not this target's, serves ${nameSome(shadowed)}; remove that line`,
         );
     }
   }

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import * as z from 'zod';
+import { nameSome } from '../../../kube/wording.ts';
 import { changeOf, type Changes } from '../changes.ts';
-import { describeHosts } from '../hosts.ts';
 import { type Desired, type Holding, hostsFor, type SyncProxy, type WantedCertificate } from '../proxy.ts';
 import type { AdminApi } from './admin-api.ts';
 import { syncAuthorities } from './authorities.ts';
@@ -87,7 +87,7 @@ class CertificateSync {
     if (taken.length > 0)
       this.#changes.refuse(
         secret,
-        `a certificate in Kong that is not this target's serves ${describeHosts(taken)}; remove the SNI there`,
+        `a certificate in Kong that is not this target's serves ${nameSome(taken)}; remove the SNI there`,
       );
     return hosts.filter((host) => !isForeign(host));
   }
@@ -104,7 +104,7 @@ class CertificateSync {
       // A PUT deletes every name that it leaves out, and fails on one that another certificate has.
       const snis = [...(held?.hosts ?? []), ...hosts.filter((host) => !this.#owners.has(host))];
       const entity = { cert: pair.pem, key: pair.keyPem, snis, tags: tagsFor(this.#target, secret) };
-      const change = changeOf(secret, `load Secret ${secret} for ${describeHosts(hosts)}`);
+      const change = changeOf(secret, `load Secret ${secret} for ${nameSome(hosts)}`);
       if (await this.#changes.attempt(change, () => this.#api.write('PUT', `/certificates/${id}`, entity))) {
         for (const host of snis) this.#owners.set(host, id);
         return pair.expiresAt;

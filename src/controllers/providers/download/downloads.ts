@@ -3,7 +3,7 @@ import type { Pass } from '../../../engine/loop.ts';
 import { applyOwned, findOwned, ownedWatchOf } from '../../../engine/owned.ts';
 import { backOff, MINUTE, SECOND } from '../../../kube/clock.ts';
 import { canonicalJson } from '../../../kube/json.ts';
-import { keyOf, type ObjectName } from '../../../kube/objects.ts';
+import { cutName, keyOf, type ObjectName } from '../../../kube/objects.ts';
 import { configMaps } from '../../../kube/resources.ts';
 import { dataOf } from '../../../sources/content.ts';
 import type { Runtime } from '../../controller.ts';
@@ -109,7 +109,7 @@ export function keptName({ name, namespace, object }: Provider, origin: RemoteOr
   const digest = createHash('sha256').update(canonicalJson([object.metadata.uid, origin, version]));
   return {
     namespace,
-    name: `${name.slice(0, 63).replace(/[.-]+$/, '')}-download-${digest.digest('hex').slice(0, 10)}`,
+    name: `${cutName(name, 63)}-download-${digest.digest('hex').slice(0, 10)}`,
   };
 }
 
