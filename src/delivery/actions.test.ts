@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { HOUR, MINUTE, systemClock } from '../kube/clock.ts';
 import { callPod } from './call.ts';
 import { explainRefusal, planEviction } from './evict.ts';
-import { nextRestartAt, withRestart } from './pacing.ts';
+import { nextRestartAt, withRestart } from './flapping.ts';
 import { afterStep, planReload, PROGRESS } from './reload-plan.ts';
 import { refusalOf } from './reload.ts';
 import { judgeReplacement } from './replacement.ts';

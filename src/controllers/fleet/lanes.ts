@@ -1,3 +1,4 @@
+import { Turns } from '../../engine/turns.ts';
 import { type Clock, SECOND } from '../../kube/clock.ts';
 
 const SLOTS = 16;
@@ -9,7 +10,7 @@ const LONGEST_IN_SLOT = 2 * SECOND;
  */
 export class Lanes {
   readonly #clock: Clock;
-  readonly #lastIn = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
   readonly #awaitingSlot: (() => void)[] = [];
   #freeSlots = SLOTS;
 
@@ -17,15 +18,8 @@ export class Lanes {
     this.#clock = clock;
   }
 
-  async run<T>(cluster: string, work: () => Promise<T>): Promise<T> {
-    const start = (): Promise<T> => this.#inSlot(work);
-    const result = this.#lastIn.get(cluster)?.then(start, start) ?? start();
-    this.#lastIn.set(cluster, result);
-    try {
-      return await result;
-    } finally {
-      if (this.#lastIn.get(cluster) === result) this.#lastIn.delete(cluster);
-    }
+  run<T>(cluster: string, work: () => Promise<T>): Promise<T> {
+    return this.#turns.take(cluster, () => this.#inSlot(work));
   }
 
   async #inSlot<T>(work: () => Promise<T>): Promise<T> {

@@ -1,4 +1,5 @@
 import { pauseHolding } from '../../delivery/pause.ts';
+import { QuietWaits } from '../../delivery/quiet.ts';
 import { readiness } from '../../engine/conditions.ts';
 import { addFinalizer, hasFinalizer } from '../../engine/finalizers.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
@@ -9,7 +10,6 @@ import { matchesSelector } from '../../kube/selectors.ts';
 import { isReachable } from './clusters.ts';
 import { type Fleet, releaseParent, report } from './fleet.ts';
 import { childrenTerm, FINALIZER, installationName, installationWatch } from './pairs.ts';
-import { QuietWaits } from './quiet-waits.ts';
 import type { Loaded } from './releases.ts';
 import {
   fleetClusters,
@@ -76,7 +76,7 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     const { spec, release, problem } = loaded;
     const members = membersOf(pass.view, name, loaded, children);
     const hold = spec && holdOn(pass.view, spec);
-    const untilQuiet = release ? this.#quietWaits.left(name, loaded.changedAt, this.#fleet.clock.now()) : 0;
+    const untilQuiet = release ? this.#untilQuiet(name, loaded.changedAt) : 0;
     const size = waveSize(spec?.rollout?.maxUnavailable, members.length);
     const turns = release && !hold && untilQuiet <= 0 ? planWave(members, size) : undefined;
 
@@ -92,6 +92,10 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     });
     if (refusal) throw refusal;
     return untilQuiet > 0 ? { againIn: untilQuiet } : undefined;
+  }
+
+  #untilQuiet(name: string, changedAt: number): number {
+    return this.#quietWaits.left(name, String(changedAt), this.#fleet.clock.now(), changedAt);
   }
 
   /** Brings the members up to date. One that the API server refuses does not stop the others. */

@@ -1,10 +1,10 @@
+import type { Turns } from '../../engine/turns.ts';
 import type { View } from '../../engine/view.ts';
 import type { Clock } from '../../kube/clock.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { SourceReader } from '../../sources/sources.ts';
 import { socketAt } from './haproxy/socket.ts';
 import { haproxySync } from './haproxy/sync.ts';
-import type { Turns } from './haproxy/turns.ts';
 import { AdminApi } from './kong/admin-api.ts';
 import { kongSync } from './kong/sync.ts';
 import type { SyncProxy } from './proxy.ts';

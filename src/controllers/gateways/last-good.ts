@@ -1,3 +1,4 @@
+import { quietAt } from '../../delivery/quiet.ts';
 import type { View } from '../../engine/view.ts';
 import { keyOf, type Metadata } from '../../kube/objects.ts';
 import type { SourceContent, SourceData } from '../../sources/content.ts';
@@ -84,7 +85,8 @@ export class LastGood<T extends Certificate> {
     // Only a renewal waits: where nothing is served, there is nothing to disturb.
     if (before?.good && quietPeriod > 0) {
       const waitingSince = before.waitingSince ?? now;
-      const dueAt = Math.min((state.seenAt ?? 0) + quietPeriod, waitingSince + MOST_QUIET_PERIODS * quietPeriod);
+      const quiet = { period: quietPeriod, limit: MOST_QUIET_PERIODS * quietPeriod };
+      const dueAt = quietAt({ firstAt: waitingSince, lastAt: state.seenAt ?? 0 }, quiet);
       if (dueAt > now) {
         readings.changesAt = Math.min(readings.changesAt, dueAt);
         return { ...before, waitingSince };

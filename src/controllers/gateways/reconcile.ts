@@ -3,6 +3,7 @@ import { pausesIn } from '../../delivery/pause.ts';
 import { findCondition, readiness, writeStatus } from '../../engine/conditions.ts';
 import type { Subject } from '../../engine/events.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
+import { Turns } from '../../engine/turns.ts';
 import type { View } from '../../engine/view.ts';
 import { SECOND } from '../../kube/clock.ts';
 import type { Runtime } from '../controller.ts';
@@ -16,7 +17,6 @@ import {
 } from './certificates.ts';
 import { connect, readCredentials } from './connect.ts';
 import { endpointsOf } from './endpoints.ts';
-import { Turns } from './haproxy/turns.ts';
 import { LastGood } from './last-good.ts';
 import { planOf } from './plan.ts';
 import type { Desired } from './proxy.ts';

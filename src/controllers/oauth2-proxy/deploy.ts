@@ -2,6 +2,7 @@ import type { Deployment } from 'kubernetes-types/apps/v1.js';
 import type { Stamp } from '../../delivery/owned-template.ts';
 import { pauseHolding } from '../../delivery/pause.ts';
 import { listPods } from '../../delivery/pods.ts';
+import type { QuietWaits } from '../../delivery/quiet.ts';
 import { describeCauses, formatRecord, RECORD } from '../../delivery/record.ts';
 import { identifyTemplate } from '../../delivery/template.ts';
 import type { Subject } from '../../engine/events.ts';
@@ -17,7 +18,6 @@ import { isRolledOut, judgeRollout } from './health.ts';
 import type { Inputs } from './inputs.ts';
 import { configMapOf, deploymentOf, serviceOf } from './manifests.ts';
 import { planRestart, recordOf } from './plan.ts';
-import type { QuietPeriods } from './quiet-periods.ts';
 import { CONFIG_KEY } from './references.ts';
 import type { OAuth2Proxy } from './schema.ts';
 import { paused, reconciling, type Verdict } from './status.ts';
@@ -31,7 +31,7 @@ export interface Work {
 }
 
 /** Makes the proxy's objects match its inputs, and restarts its pods in the same write if they must. */
-export async function deploy(work: Work, given: Inputs, quiet: QuietPeriods): Promise<Verdict> {
+export async function deploy(work: Work, given: Inputs, quiet: QuietWaits): Promise<Verdict> {
   const { runtime, pass, owner } = work;
   const { key } = runtime.sources;
   const name = owner.metadata;
@@ -69,7 +69,7 @@ function recordAsRunning(
 }
 
 /** The ConfigMap waits with the restart, or a pod that happened to start meanwhile would take the new config. */
-function holdOf({ runtime, pass, owner }: Work, stamp: Stamp, quiet: QuietPeriods): Verdict | undefined {
+function holdOf({ runtime, pass, owner }: Work, stamp: Stamp, quiet: QuietWaits): Verdict | undefined {
   const { metadata, resource } = owner;
   if (stamp.causes.length === 0) return undefined;
   const owed = `A restart is owed for ${describeCauses(stamp.causes)}`;
@@ -79,7 +79,7 @@ function holdOf({ runtime, pass, owner }: Work, stamp: Stamp, quiet: QuietPeriod
     runtime.deliveries.count(resource.kind, 'restart', 'dry-run');
     runtime.guardWrite(`restart ${resource.kind} ${keyOf(metadata)} for ${describeCauses(stamp.causes)}`);
   }
-  const left = quiet.left(keyOf(metadata), `${stamp.fingerprint} ${metadata.generation}`);
+  const left = quiet.left(keyOf(metadata), `${stamp.fingerprint} ${metadata.generation}`, runtime.clock.elapsed());
   return left > 0 ? reconciling(`${owed}, once nothing more changes`, left) : undefined;
 }
 

@@ -1,3 +1,4 @@
+import { QuietWaits } from '../../delivery/quiet.ts';
 import { describeCauses, formatRecord, parseRecord } from '../../delivery/record.ts';
 import { findCondition, writeStatus } from '../../engine/conditions.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
@@ -9,7 +10,6 @@ import type { Runtime } from '../controller.ts';
 import { deploy, type Work } from './deploy.ts';
 import { readInputs } from './inputs.ts';
 import { Problem } from './problem.ts';
-import { QuietPeriods } from './quiet-periods.ts';
 import { type Refresh, refreshFiles } from './refresh.ts';
 import { type OAuth2Proxy, oauth2Proxies } from './schema.ts';
 import { conditionsOf, dependentStateOf, graver, stalled, type Verdict } from './status.ts';
@@ -21,7 +21,7 @@ const { resource, watch } = oauth2Proxies;
 const LOOK_AGAIN = 10 * SECOND;
 
 export function proxyReconciler(runtime: Runtime): Reconciler<OAuth2Proxy> {
-  const quiet = new QuietPeriods(runtime.clock, runtime.settings.quietPeriod);
+  const quiet = new QuietWaits(runtime.settings.quietPeriod);
   return {
     watch,
     reconcile: (proxy, pass) => reconcile(runtime, quiet, proxy, pass),
@@ -32,7 +32,7 @@ export function proxyReconciler(runtime: Runtime): Reconciler<OAuth2Proxy> {
   };
 }
 
-async function reconcile(runtime: Runtime, quiet: QuietPeriods, proxy: OAuth2Proxy, pass: Pass): Promise<Outcome> {
+async function reconcile(runtime: Runtime, quiet: QuietWaits, proxy: OAuth2Proxy, pass: Pass): Promise<Outcome> {
   // What it owns is collected as garbage, and must not be made again meanwhile.
   if (proxy.metadata.deletionTimestamp) return undefined;
   const work: Work = { runtime, pass, owner: { resource, metadata: proxy.metadata } };

@@ -1,5 +1,5 @@
 import { parseMode } from '../../delivery/mode.ts';
-import { quietFor } from '../../delivery/pacing.ts';
+import { quietFor } from '../../delivery/quiet.ts';
 import { parseWindow } from '../../delivery/window.ts';
 import { parseDuration } from '../../kube/durations.ts';
 import { isObjectName } from '../../kube/objects.ts';

@@ -1,8 +1,9 @@
 import { type Owed, unfinished } from '../../delivery/decide.ts';
+import { nextRestartAt } from '../../delivery/flapping.ts';
 import type { HoldReason } from '../../delivery/holds.ts';
 import { isHot } from '../../delivery/mode.ts';
-import { nextRestartAt, type Noticed, quietAt, quietFor } from '../../delivery/pacing.ts';
 import { pauseHolding } from '../../delivery/pause.ts';
+import { type Noticed, quietAt, quietFor } from '../../delivery/quiet.ts';
 import { type DeliveryRecord, describeCauses } from '../../delivery/record.ts';
 import { refusalOf } from '../../delivery/reload.ts';
 import { STALE_RECHECK } from '../../delivery/replacement.ts';

@@ -1,5 +1,5 @@
 import { contentOf, type Owed, type Situation } from '../../delivery/decide.ts';
-import type { Noticed } from '../../delivery/pacing.ts';
+import type { Noticed } from '../../delivery/quiet.ts';
 import { SECOND } from '../../kube/clock.ts';
 
 /** When each waiting workload's sources last moved. Losing this only makes a quiet period begin again. */

@@ -1,5 +1,5 @@
 import type { Mode } from '../../delivery/mode.ts';
-import type { Quiet } from '../../delivery/pacing.ts';
+import type { Quiet } from '../../delivery/quiet.ts';
 import type { Window } from '../../delivery/window.ts';
 import type { SourceId, SourceKind } from '../../sources/reference.ts';
 import type { WorkloadKindName } from '../workload-settings.ts';

@@ -1,8 +1,9 @@
 import { begin, decide, type Decision, type Owed, unfinished } from '../../delivery/decide.ts';
+import { withRestart } from '../../delivery/flapping.ts';
 import { holdFor, withProgress } from '../../delivery/holds.ts';
 import { isHot } from '../../delivery/mode.ts';
-import { type Noticed, withRestart } from '../../delivery/pacing.ts';
 import type { OwnedPod } from '../../delivery/pods.ts';
+import type { Noticed } from '../../delivery/quiet.ts';
 import { type Action, type DeliveryRecord } from '../../delivery/record.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { View, Watch } from '../../engine/view.ts';

@@ -1,3 +1,4 @@
+import type { Turns } from '../../../engine/turns.ts';
 import { nameSome } from '../../../kube/wording.ts';
 import { changeOf, type Changes } from '../changes.ts';
 import { parseHost } from '../hosts.ts';
@@ -14,7 +15,6 @@ import { entryName, parseEntryName } from './names.ts';
 import type { Binding } from './replies.ts';
 import { RuntimeApi } from './runtime-api.ts';
 import type { SendCommand } from './socket.ts';
-import type { Turns } from './turns.ts';
 
 export interface HaproxyOptions {
   /** Called for each sync and each poll, since a host name may have moved. */

@@ -1,26 +1,6 @@
-import { backOff, HOUR, MINUTE, SECOND } from '../kube/clock.ts';
+import { backOff, HOUR, MINUTE } from '../kube/clock.ts';
+import type { Noticed } from './quiet.ts';
 import type { DeliveryRecord } from './record.ts';
-
-/** When the changes that are waiting were noticed, by our clock. */
-export interface Noticed {
-  firstAt: number;
-  lastAt: number;
-}
-
-export interface Quiet {
-  /** How long the sources must have been still. */
-  period: number;
-  /** The longest that this is waited for, from the first change. */
-  limit: number;
-}
-
-export function quietFor(period: number): Quiet {
-  return { period, limit: Math.max(15 * SECOND, 2 * period) };
-}
-
-export function quietAt({ firstAt, lastAt }: Noticed, { period, limit }: Quiet): number {
-  return Math.min(lastAt + period, firstAt + limit);
-}
 
 type Restarts = DeliveryRecord['restarts'];
 
