@@ -3,8 +3,8 @@ import { isIP } from 'node:net';
 import type { Client } from '../kube/client.ts';
 import { type Clock, SECOND } from '../kube/clock.ts';
 import { hasStatus, messageOf } from '../kube/errors.ts';
+import type { CallResult } from './pod-progress.ts';
 import type { OwnedPod } from './pods.ts';
-import type { CallResult } from './reload-plan.ts';
 
 /** Within the time that knockon has to finish when it is stopped. */
 const DEADLINE = 15 * SECOND;

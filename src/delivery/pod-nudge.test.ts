@@ -1,14 +1,19 @@
 import { expect, test } from 'vitest';
 import { nextNudge } from './pod-nudge.ts';
+import { PROGRESS, progressOf } from './pod-progress.ts';
+
+const first = { write: { id: 'new', done: 1, at: 10_000 }, againIn: 1000 };
+const second = { write: { id: 'new', done: 2, at: 10_000 } };
 
 test.for([
-  ['never nudged', undefined, { write: 'new@10000', againIn: 2000 }],
-  ['nudged for another delivery', 'old', { write: 'new@10000', againIn: 2000 }],
-  ['nudged just now', 'new@9500', { againIn: 1500 }],
-  ['nudged a moment ago', 'new@8000', { write: 'new' }],
-  ['nudged by a clock that is ahead', 'new@99000', { write: 'new' }],
-  ['with an edited annotation', 'new@soon', { write: 'new' }],
-  ['nudged twice', 'new', {}],
+  ['never nudged', undefined, first],
+  ['nudged for another delivery', { id: 'old', done: 2, at: 9000 }, first],
+  ['nudged just now', { id: 'new', done: 1, at: 9500 }, { againIn: 500 }],
+  ['nudged a moment ago', { id: 'new', done: 1, at: 8000 }, second],
+  ['nudged by a clock that is ahead', { id: 'new', done: 1, at: 99_000 }, second],
+  ['with an edited annotation', { id: 'new', done: 1, at: 'soon' }, first],
+  ['nudged twice', { id: 'new', done: 2, at: 0 }, {}],
 ])('a pod %s', ([, written, next]) => {
-  expect(nextNudge(written, 'new', 10_000)).toEqual(next);
+  const pod = { metadata: { annotations: { [PROGRESS]: JSON.stringify(written) } } };
+  expect(nextNudge(progressOf(pod, 'new'), 10_000)).toEqual(next);
 });

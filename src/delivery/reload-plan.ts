@@ -1,41 +1,13 @@
-import * as z from 'zod';
-import { backOff, MINUTE, SECOND } from '../kube/clock.ts';
-import { parseJson } from '../kube/json.ts';
+import { MINUTE, SECOND } from '../kube/clock.ts';
 import type { Progress } from './holds.ts';
+import { NUDGES, type PodProgress, progressOf, STEPS, untilNextStep } from './pod-progress.ts';
 import type { OwnedPod } from './pods.ts';
 import { type Delivery, describeCauses } from './record.ts';
 import { lacksChange } from './replacement.ts';
 
-export const PROGRESS = 'knockon.dev/progress';
-
-/**
- * Any change to a pod's annotations makes its kubelet refresh the files, but that can outrun the kubelet's own
- * cache, and nothing confirms it. Hence a second nudge, and a second call once the kubelet must have caught up.
- */
-const STEPS = ['nudge', 'nudge', 'call', 'call'] as const;
-const FIRST_CALL_MADE = 3;
-/** A kubelet syncs a pod at most about once a second. */
-const BETWEEN_NUDGES = SECOND;
-const BEFORE_CALL = 1.3 * SECOND;
+const FIRST_CALL_MADE = NUDGES + 1;
 const TIME_TO_START = 2 * MINUTE;
 const MOST_PODS_AT_ONCE = 20;
-
-const podProgressSchema = z.object({
-  /** The delivery that this is about. */
-  id: z.string(),
-  /** How many of the steps are behind it, and when the last attempt was made. */
-  done: z.int().min(0),
-  at: z.int(),
-  /** What the app answered to the last call, if that was an error. */
-  rejected: z.string().optional(),
-  /** Calls in a row that got no answer, why, and whether the app may have got the last one all the same. */
-  unanswered: z.object({ tries: z.int().min(1), cause: z.string(), reached: z.boolean() }).optional(),
-});
-
-/** Kept on each pod, so that another knockon can go on from there. */
-export type PodProgress = z.infer<typeof podProgressSchema>;
-
-export type CallResult = { accepted: true } | { rejected: string } | { unanswered: string; reached: boolean };
 
 export interface Target {
   pod: OwnedPod;
@@ -53,7 +25,7 @@ export function planReload(
   now: number,
   kubeletPeriod: number,
 ): ReloadPlan {
-  const length = delivery.action === 'refresh' ? 2 : STEPS.length;
+  const length = delivery.action === 'refresh' ? NUDGES : STEPS.length;
   // A pod with no node has mounted nothing yet.
   const targets = pods
     .filter((pod) => pod.scheduled && lacksChange(pod, delivery))
@@ -77,27 +49,6 @@ export function planReload(
   };
 }
 
-export function afterStep(
-  { id, done, unanswered }: PodProgress,
-  result: CallResult | undefined,
-  at: number,
-): PodProgress {
-  if (result && 'unanswered' in result) {
-    return {
-      id,
-      done,
-      at,
-      unanswered: { tries: (unanswered?.tries ?? 0) + 1, cause: result.unanswered, reached: result.reached },
-    };
-  }
-  return { id, done: done + 1, at, rejected: result && 'rejected' in result ? result.rejected : undefined };
-}
-
-function progressOf({ metadata }: OwnedPod, id: string): PodProgress {
-  const progress = podProgressSchema.safeParse(parseJson(metadata.annotations?.[PROGRESS] ?? '')).data;
-  return progress?.id === id ? progress : { id, done: 0, at: 0 };
-}
-
 /** One pod goes first, and a rejection stops the rest. A pod that the call never reached says nothing about the config. */
 function withoutRisk(targets: readonly Target[]): readonly Target[] {
   const rejecting = targets.filter(({ progress }) => progress.rejected);
@@ -107,13 +58,8 @@ function withoutRisk(targets: readonly Target[]): readonly Target[] {
   return first < 0 ? targets : targets.slice(0, first + 1);
 }
 
-function waitBefore({ pod, progress: { done, at, unanswered } }: Target, now: number, kubeletPeriod: number): number {
-  if (STEPS[done] === 'call' && !pod.running) return 5 * SECOND;
-  const pause = unanswered
-    ? backOff(unanswered.tries, SECOND, 5 * MINUTE)
-    : [0, BETWEEN_NUDGES, BEFORE_CALL, kubeletPeriod][done];
-  // A time in the future was written by a clock that runs ahead, and is not waited for twice.
-  return at > now + SECOND ? 0 : at + (pause ?? 0) - now;
+function waitBefore({ pod, progress }: Target, now: number, kubeletPeriod: number): number {
+  return STEPS[progress.done] === 'call' && !pod.running ? 5 * SECOND : untilNextStep(progress, now, kubeletPeriod);
 }
 
 function obstacleAmong(targets: readonly Target[], { causes, action }: Delivery, now: number): Progress['obstacle'] {

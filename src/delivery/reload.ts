@@ -4,9 +4,10 @@ import type { Clock } from '../kube/clock.ts';
 import { callPod, signalPod } from './call.ts';
 import type { Progress } from './holds.ts';
 import type { Mode } from './mode.ts';
+import { afterStep, type CallResult, PROGRESS } from './pod-progress.ts';
 import { annotatePod, type OwnedPod } from './pods.ts';
 import { type Delivery, FINGERPRINT } from './record.ts';
-import { afterStep, type CallResult, planReload, PROGRESS, type ReloadPlan } from './reload-plan.ts';
+import { planReload, type ReloadPlan } from './reload-plan.ts';
 
 export interface Reload {
   client: Client;

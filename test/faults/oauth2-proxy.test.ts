@@ -1,11 +1,11 @@
 import { afterAll } from 'vitest';
-import { NUDGED } from '../../src/delivery/pod-nudge.ts';
 import { findCondition } from '../../src/engine/conditions.ts';
 import { configMaps, deployments, secrets, services } from '../../src/kube/resources.ts';
 import { loginIn, proxy, standInForKubelet } from '../cluster/oauth2-proxy/support.ts';
 import { startCluster } from '../support/cluster.ts';
 import { Playground, secret } from '../support/workloads.ts';
 import { isRolledOut } from '../../src/controllers/oauth2-proxy/health.ts';
+import { PROGRESS } from '../../src/delivery/pod-progress.ts';
 import { testUnderFaults } from './under-faults.ts';
 
 const cluster = await startCluster({ controllerManager: true });
@@ -29,7 +29,7 @@ testUnderFaults('oauth2-proxy', cluster, {
     const rolled = (count) => async () =>
       play.rollouts('login') >= count && isRolledOut(play.get('login')) && (await reason()) === 'RolledOut';
     const nudgedTwice = async () =>
-      (await login.pods()).every(({ metadata }) => /^\w+$/.test(metadata.annotations?.[NUDGED] ?? ''));
+      (await login.pods()).every(({ metadata }) => metadata.annotations?.[PROGRESS]?.includes('"done":2'));
     const spec = {
       config: 'a = 1',
       envFromExistingSecret: { secretRef: { name: 'env' } },

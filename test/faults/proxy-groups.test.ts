@@ -1,6 +1,6 @@
 import { afterAll } from 'vitest';
 import { proxyGroups } from '../../src/controllers/proxy-groups/group-schema.ts';
-import { NUDGED } from '../../src/delivery/pod-nudge.ts';
+import { PROGRESS } from '../../src/delivery/pod-progress.ts';
 import { configMaps, pods, roles, secrets, services } from '../../src/kube/resources.ts';
 import { TestGroup } from '../cluster/proxy-groups/test-group.ts';
 import { TailscaleApi } from '../stand-ins/tailscale-api.ts';
@@ -60,7 +60,9 @@ testUnderFaults('proxy-groups', cluster, {
         {
           act: () => group.edit({ hostnamePrefix: 'second', egress: [target('b')] }),
           async settled() {
-            nudgedTwice = /^\d+-\d+$/.test((await group.get(pods, '-0')).metadata.annotations?.[NUDGED]);
+            nudgedTwice = /"id":"\d+-\d+","done":2/.test(
+              (await group.get(pods, '-0')).metadata.annotations?.[PROGRESS],
+            );
             return nudgedTwice && reached('StaleConfig')();
           },
         },

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { oauth2Proxies } from '../../../src/controllers/oauth2-proxy/schema.ts';
 import { PAUSE_CONFIG_MAP, pauseKey } from '../../../src/delivery/pause.ts';
-import { NUDGED } from '../../../src/delivery/pod-nudge.ts';
+import { PROGRESS } from '../../../src/delivery/pod-progress.ts';
 import { FINGERPRINT } from '../../../src/delivery/record.ts';
 import { configMaps, deployments, pods, secrets, services } from '../../../src/kube/resources.ts';
 import { KEY_SECRET } from '../../../src/sources/key.ts';
@@ -323,7 +323,7 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
     await login.edit({ config: 'a = 1' });
     expect(await login.says('Paused')).toContain('A restart is owed for configmap/login');
     expect((await login.get(configMaps)).data['config.cfg']).toBe('');
-    expect((await login.pods())[0].metadata.annotations?.[NUDGED]).toBeUndefined();
+    expect((await login.pods())[0].metadata.annotations?.[PROGRESS]).toBeUndefined();
     await client.delete(configMaps, { namespace: operator.namespace, name: PAUSE_CONFIG_MAP });
     await updated(login, 2);
     expect(await login.rollouts()).toBe(1);
