@@ -1,6 +1,13 @@
 import type { DaemonSet, Deployment, StatefulSet } from 'kubernetes-types/apps/v1.js';
 import type { Job } from 'kubernetes-types/batch/v1.js';
 import type { KubeObject } from '../kube/objects.ts';
+import {
+  cannotCreatePods,
+  type CountedRollout,
+  daemonSetRollout,
+  deploymentRollout,
+  statefulSetRollout,
+} from '../kube/rollout.ts';
 import { listSome } from '../kube/wording.ts';
 import { describeEntry, groupKindOf, type Inventory, type InventoryEntry } from './inventory.ts';
 import { readInstalled, type Target } from './target.ts';
@@ -15,9 +22,9 @@ export interface Health {
 const HEALTHY: Health = { state: 'healthy', message: '' };
 
 const judges: Record<string, ((object: KubeObject) => Health) | undefined> = {
-  'Deployment.apps': deploymentHealth,
-  'StatefulSet.apps': statefulSetHealth,
-  'DaemonSet.apps': daemonSetHealth,
+  'Deployment.apps': (live: Deployment) => rolloutHealth(live, deploymentRollout(live), cannotCreatePods(live)),
+  'StatefulSet.apps': (live: StatefulSet) => rolloutHealth(live, statefulSetRollout(live)),
+  'DaemonSet.apps': (live: DaemonSet) => rolloutHealth(live, daemonSetRollout(live)),
   'Job.batch': jobHealth,
 };
 
@@ -50,37 +57,16 @@ export function healthOf(type: Pick<InventoryEntry, 'apiVersion' | 'kind'>, live
   return judges[groupKindOf(type)]?.(live) ?? HEALTHY;
 }
 
-function deploymentHealth(deployment: Deployment): Health {
-  if (!isObserved(deployment)) return UNOBSERVED;
-  const { replicas = 0, updatedReplicas = 0, availableReplicas = 0, conditions = [] } = deployment.status ?? {};
-  if (conditions.some(({ reason }) => reason === 'ProgressDeadlineExceeded'))
-    return { state: 'failed', message: 'its rollout has passed its progress deadline' };
-  if (conditions.some(({ type, status }) => type === 'ReplicaFailure' && status === 'True'))
-    return { state: 'failed', message: 'its pods cannot be created' };
-  const wanted = deployment.spec?.replicas ?? 1;
-  return (
-    shortOf(updatedReplicas, wanted, 'updated') ??
-    (replicas > updatedReplicas ? progressing('old pods are still running') : undefined) ??
-    shortOf(availableReplicas, wanted, 'available') ??
-    HEALTHY
-  );
-}
-
-function statefulSetHealth(set: StatefulSet): Health {
-  if (!isObserved(set)) return UNOBSERVED;
-  const { replicas: wanted = 1, updateStrategy } = set.spec ?? {};
-  const toUpdate = updateStrategy?.type === 'OnDelete' ? 0 : wanted - (updateStrategy?.rollingUpdate?.partition ?? 0);
-  const { updatedReplicas = 0, readyReplicas = 0 } = set.status ?? {};
-  return shortOf(updatedReplicas, toUpdate, 'updated') ?? shortOf(readyReplicas, wanted, 'ready') ?? HEALTHY;
-}
-
-function daemonSetHealth(set: DaemonSet): Health {
-  if (!isObserved(set)) return UNOBSERVED;
-  const { desiredNumberScheduled: wanted = 0, updatedNumberScheduled = 0, numberAvailable = 0 } = set.status ?? {};
-  const toUpdate = set.spec?.updateStrategy?.type === 'OnDelete' ? 0 : wanted;
-  return (
-    shortOf(updatedNumberScheduled, toUpdate, 'updated') ?? shortOf(numberAvailable, wanted, 'available') ?? HEALTHY
-  );
+function rolloutHealth(
+  { metadata }: Deployment | StatefulSet | DaemonSet,
+  { phase, observedGeneration, lacking }: CountedRollout,
+  podsRefused = false,
+): Health {
+  if (observedGeneration < (metadata?.generation ?? 0))
+    return progressing('its controller has not yet seen the latest change');
+  if (phase === 'failed') return { state: 'failed', message: 'its rollout has passed its progress deadline' };
+  if (podsRefused) return { state: 'failed', message: 'its pods cannot be created' };
+  return lacking ? progressing(lacking) : HEALTHY;
 }
 
 function jobHealth({ spec, status }: Job): Health {
@@ -88,16 +74,6 @@ function jobHealth({ spec, status }: Job): Health {
     status?.conditions?.some(({ type, status }) => type === wanted && status === 'True') ?? false;
   if (holds('Failed')) return { state: 'failed', message: 'it has failed' };
   return holds('Complete') || spec?.suspend ? HEALTHY : progressing('it has not completed');
-}
-
-const UNOBSERVED = progressing('its controller has not yet seen the latest change');
-
-function isObserved({ metadata, status }: Deployment | StatefulSet | DaemonSet): boolean {
-  return (status?.observedGeneration ?? 0) >= (metadata?.generation ?? 0);
-}
-
-function shortOf(count: number, wanted: number, state: string): Health | undefined {
-  return count < wanted ? progressing(`${count} of ${wanted} pods are ${state}`) : undefined;
 }
 
 function progressing(message: string): Health {

@@ -1,4 +1,5 @@
 import { SECOND } from '../kube/clock.ts';
+import { type Rollout, waitsForPerson } from '../kube/rollout.ts';
 import type { Consumed } from '../sources/consumption.ts';
 import type { DigestKey } from '../sources/key.ts';
 import { countsKey, type Reference } from '../sources/reference.ts';
@@ -6,7 +7,6 @@ import { causesOf, type Change, compare, nextFingerprint, OWED, usableSources } 
 import { actionFor, isHot, type Mode } from './mode.ts';
 import type { OwnedPod } from './pods.ts';
 import type { Action, Cause, Delivery, DeliveryRecord } from './record.ts';
-import { type Rollout, waitsForPerson } from './rollout.ts';
 import type { TemplateIdentity } from './template.ts';
 
 /** All that the decision about one workload rests on. */

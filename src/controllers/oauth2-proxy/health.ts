@@ -1,7 +1,7 @@
 import type { Deployment } from 'kubernetes-types/apps/v1.js';
 import type { PodStatus } from 'kubernetes-types/core/v1.js';
-import { deploymentRollout } from '../../delivery/rollout.ts';
 import type { ObjectName } from '../../kube/objects.ts';
+import { cannotCreatePods, deploymentRollout } from '../../kube/rollout.ts';
 import { CONTAINER, INSTANCE_LABEL } from './manifests.ts';
 import { READY, reconciling, stalled, type Verdict } from './status.ts';
 
@@ -42,7 +42,6 @@ function failureOf(deployment: Deployment): string | undefined {
   const { phase, observedGeneration } = deploymentRollout(deployment);
   if (observedGeneration !== deployment.metadata?.generation) return undefined;
   const see = `see "kubectl describe -n ${deployment.metadata.namespace} replicasets,pods -l ${INSTANCE_LABEL}=${deployment.metadata.name}"`;
-  if (deployment.status?.conditions?.some(({ type, status }) => type === 'ReplicaFailure' && status === 'True'))
-    return `the cluster refuses to create them; ${see}`;
+  if (cannotCreatePods(deployment)) return `the cluster refuses to create them; ${see}`;
   return phase === 'failed' ? `they were not ready by the Deployment's deadline; ${see}` : undefined;
 }

@@ -1,6 +1,6 @@
 import { FINGERPRINT } from '../../delivery/record.ts';
-import { statefulSetRollout } from '../../delivery/rollout.ts';
 import { type Finding, finding, readiness } from '../../engine/conditions.ts';
+import { statefulSetRollout } from '../../kube/rollout.ts';
 import { predates } from './change-mark.ts';
 import type { Device } from './group-schema.ts';
 import type { Observed, Replica } from './observe.ts';

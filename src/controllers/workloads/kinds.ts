@@ -1,7 +1,6 @@
 import type { Deployment } from 'kubernetes-types/apps/v1.js';
 import type { PodTemplateSpec } from 'kubernetes-types/core/v1.js';
 import * as z from 'zod';
-import { daemonSetRollout, deploymentRollout, type Rollout, statefulSetRollout } from '../../delivery/rollout.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import {
   cronJobs,
@@ -12,6 +11,7 @@ import {
   type Resource,
   statefulSets,
 } from '../../kube/resources.ts';
+import { daemonSetRollout, deploymentRollout, type Rollout, statefulSetRollout } from '../../kube/rollout.ts';
 import type { LabelSelector } from '../../kube/selectors.ts';
 import type { WorkloadKindName } from '../workload-settings.ts';
 

@@ -109,6 +109,7 @@ function trimWorkload(
     managedFields,
   } = object.metadata;
   const parts = workloadKinds[kind].partsOf(object);
+  const { phase, observedGeneration, replicas } = parts.rollout;
   const owner = controllerOf(object.metadata);
   const leftAlone = owner !== undefined && (kind === 'Job' || groupOf(owner.apiVersion) === GROUP);
   const policy = leftAlone
@@ -127,7 +128,7 @@ function trimWorkload(
     leftAlone,
     template: kept ? trimTemplate(parts, namespace, storedRecord === undefined, previous?.template, seenAt) : undefined,
     selector: kept ? parts.selector : undefined,
-    rollout: parts.rollout,
+    rollout: { phase, observedGeneration, replicas },
     suspended: parts.suspended,
     workloadRef: parts.workloadRef,
     currentPodHash: parts.currentPodHash,
