@@ -28,20 +28,17 @@ export interface Controller {
 /** One kind of object that uses sources. The operator and the read-only commands ask the same functions. */
 export interface DependentKind<T extends KubeObject = KubeObject> {
   readonly watch: Watch<T>;
-  /** What else the two functions read from the view, beside the sources' metadata. */
+  /** What else its functions read from the view, beside the sources' metadata. */
   readonly alsoReads?: readonly Watch[];
   /** Pure, and never throws: an object that makes no sense refers to nothing. */
   references(object: T, view: View): Reference[];
   /** What a change in the content behind these references would cause. */
   effect(object: T, changed: readonly Reference[], view: View): Effect;
-
-  // The rest is for dependents that are not of our kinds, and so have no conditions to say it.
-
   /** What the operator last recorded. Undefined for an object that it does not look after. */
   standing?(object: T, view: View): Standing | undefined;
-  /** Whether its sources hold something that its record lacks. Undefined if the record was made under another key. */
-  isBehind?(now: Moment<T>): Promise<boolean | undefined>;
-  /** What the operator would do if it were settled on `before`, and found `after`. */
+  /** Asked of one that stands as current: whether its sources have moved on. Undefined if it has no usable record. */
+  isBehind?(moment: Moment<T>, now: number): Promise<boolean | undefined>;
+  /** What the operator would do if it were settled on `before`, and found `after`. Default: the `effect` of what differs. */
   foresee?(before: Moment<T>, after: Moment<T>): Promise<Effect & { causes: Cause[] }>;
 }
 

@@ -41,11 +41,16 @@ export function finding(type: string, holds: boolean, reason: string, message: s
   return { type, status: holds ? 'True' : 'False', reason, message };
 }
 
-/**
- * `Ready`, and beside it the condition by which Flux and Argo CD tell work under way (`reconciling`) from a
- * failure that waits for a person (`stalled`).
- */
-export function readiness(state: 'ready' | 'reconciling' | 'stalled', reason: string, message: string): Finding[] {
+/** What a pass has found of an object as a whole. */
+export interface Verdict {
+  /** `reconciling` is work under way, and `stalled` a failure that waits for a person. */
+  state: 'ready' | 'reconciling' | 'stalled';
+  reason: string;
+  message: string;
+}
+
+/** `Ready`, and beside it the condition by which Flux and Argo CD tell the other two states apart. */
+export function readiness(state: Verdict['state'], reason: string, message: string): Finding[] {
   const ready = finding('Ready', state === 'ready', reason, message);
   return state === 'ready'
     ? [ready]

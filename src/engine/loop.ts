@@ -1,6 +1,6 @@
 import type { Client, Write } from '../kube/client.ts';
 import { backOff, type Clock, MINUTE } from '../kube/clock.ts';
-import { ExplainedError, hasStatus, isRefusal, messageOf } from '../kube/errors.ts';
+import { type ApiError, ExplainedError, hasStatus, isRefusal, messageOf } from '../kube/errors.ts';
 import { type KubeObject, keyOf, nameFromKey } from '../kube/objects.ts';
 import type { Cache } from './cache.ts';
 import type { EventRecorder } from './events.ts';
@@ -42,6 +42,13 @@ export interface LoopOptions {
   log: Logger;
   events: EventRecorder;
   metrics: EngineMetrics;
+  /** Told, like the reconciler, of each object that is gone. */
+  forget?(kind: string, key: string): void;
+}
+
+/** A condition with these words, and the Warning that the loop raises, count as one. */
+export function describeRefusal({ message }: ApiError): string {
+  return `The API server refused knockon, which keeps trying: ${message}`;
 }
 
 /** Runs one reconciler over every object of its kind, and is the one place that turns an outcome into a retry. */
@@ -117,7 +124,7 @@ export class Loop<T extends KubeObject> {
         log,
       };
       if (object) outcome = await this.#reconciler.reconcile(object, pass);
-      else this.#reconciler.forget?.(key);
+      else this.#forget(kind, key);
       this.#failures.delete(key);
     } catch (error) {
       failed = true;
@@ -129,6 +136,11 @@ export class Loop<T extends KubeObject> {
     // The worker is free now; only the key is held.
     if (writes.length > 0) void cache.catchUp(writes).then(() => this.#queue.done(key));
     else this.#queue.done(key);
+  }
+
+  #forget(kind: string, key: string): void {
+    this.#reconciler.forget?.(key);
+    this.#options.forget?.(kind, key);
   }
 
   #trackingView(key: string, reads: Read[]): View {
@@ -181,11 +193,7 @@ export class Loop<T extends KubeObject> {
     // A 500 that lasts is most often an admission webhook that is down.
     if (object && (isRefusal(error) || (hasStatus(error, 500) && failures >= 8))) {
       const subject = { resource: this.#reconciler.watch.resource, metadata: object.metadata };
-      this.#options.events.warning(
-        subject,
-        'RequestRefused',
-        `The API server refused knockon, which keeps trying: ${error.message}`,
-      );
+      this.#options.events.warning(subject, 'RequestRefused', describeRefusal(error));
     }
     return { againIn };
   }

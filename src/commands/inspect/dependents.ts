@@ -2,6 +2,7 @@ import type { DependentKind } from '../../controllers/controller.ts';
 import { CONTROLLER_NAMES, type ControllerName } from '../../controllers/names.ts';
 import { loadController } from '../../controllers/registry.ts';
 import { parseWorkloadKind } from '../../controllers/workload-settings.ts';
+import { GROUP } from '../../engine/custom-kind.ts';
 import type { View, Watch } from '../../engine/view.ts';
 import { ExplainedError } from '../../kube/errors.ts';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -46,6 +47,10 @@ export async function loadKinds({
     }
   }
   return kinds;
+}
+
+export function isOurs({ watch }: DependentKind): boolean {
+  return watch.resource.group === GROUP;
 }
 
 export function watchesFor(kinds: readonly KnownKind[]): Watch[] {

@@ -1,13 +1,12 @@
 import type { Standing } from '../../controllers/controller.ts';
-import { conditionHolds, findCondition } from '../../engine/conditions.ts';
-import { type CustomObject, GROUP } from '../../engine/custom-kind.ts';
 import type { Client } from '../../kube/client.ts';
+import { systemClock } from '../../kube/clock.ts';
 import { hasStatus, unlessStatus } from '../../kube/errors.ts';
 import { formatTime } from '../../kube/objects.ts';
 import { KEY_SECRET, readKey } from '../../sources/key.ts';
 import { sourceResources } from '../../sources/reference.ts';
 import type { SourceReader } from '../../sources/sources.ts';
-import { type Dependent, type DependentId, idOf } from './dependents.ts';
+import { type Dependent, type DependentId, idOf, isOurs } from './dependents.ts';
 import { FetchedSources } from './source-readers.ts';
 import type { Survey } from './survey.ts';
 
@@ -70,7 +69,7 @@ async function standingOf(
   { view, operator }: Survey,
   sources: SourceReader | undefined,
 ): Promise<Standing | undefined> {
-  const said = kind.watch.resource.group === GROUP ? fromConditions(object) : kind.standing?.(object, view);
+  const said = kind.standing?.(object, view);
   if (!said || (said.state !== 'Current' && said.state !== 'Unknown')) return said;
   const instead = (state: Standing['state'], reason: string, message: string): Standing => ({
     ...said,
@@ -88,10 +87,10 @@ async function standingOf(
       'NotInstalled',
       `knockon would look after it${said.onChange ? `, by ${said.onChange}` : ''}.`,
     );
-  if (said.state === 'Unknown' || !kind.isBehind)
-    return isAtWork
-      ? said
-      : instead('Unknown', 'NoOperator', `No knockon is seen to run the ${kind.controller} controller.`);
+  // A record can be checked with no operator. Conditions also speak of health, which cannot.
+  if (!isAtWork && (said.state === 'Unknown' || isOurs(kind)))
+    return instead('Unknown', 'NoOperator', `No knockon is seen to run the ${kind.controller} controller.`);
+  if (!kind.isBehind) return said;
 
   if (!sources)
     return instead(
@@ -100,8 +99,9 @@ async function standingOf(
       `Its record shows nothing owed, but checking that takes Secret ${KEY_SECRET}, which you cannot read.`,
     );
   try {
-    const behind = await kind.isBehind({ object, view, sources });
-    if (behind === undefined) return instead('Unknown', 'Unchecked', 'Its record was made under another key.');
+    const behind = await kind.isBehind({ object, view, sources }, systemClock.now());
+    if (behind === undefined)
+      return instead('Unknown', 'Unchecked', 'Its record is out of your reach, or was made under another key.');
     if (!behind) return said;
     return isAtWork
       ? instead('Waiting', 'QuietPeriod', 'A source has just changed.')
@@ -111,24 +111,4 @@ async function standingOf(
       return instead('Unknown', 'Unchecked', 'Its record shows nothing owed, but you may not read all its sources.');
     throw error;
   }
-}
-
-function fromConditions(object: CustomObject): Standing {
-  const ready = findCondition(object, 'Ready');
-  if (!ready || ready.observedGeneration !== object.metadata.generation) return { state: 'Unknown' };
-  const { reason, message } = ready;
-  const since = Date.parse(ready.lastTransitionTime);
-  // A CertificateTarget stays Ready while one tenant's Secret is at fault.
-  const unresolved = findCondition(object, 'ResolvedRefs');
-  if (ready.status === 'True' && unresolved?.status === 'False')
-    return { state: 'Stale', reason, message: unresolved.message, since: Date.parse(unresolved.lastTransitionTime) };
-  if (ready.status === 'True') return { state: 'Current', since };
-  const state = /Stale/.test(reason)
-    ? 'Stale'
-    : conditionHolds(object, 'Stalled')
-      ? 'Blocked'
-      : /^(Paused|Suspended|Waiting)/.test(reason)
-        ? 'Waiting'
-        : 'Delivering';
-  return { state, reason, message, since };
 }

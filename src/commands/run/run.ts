@@ -102,20 +102,22 @@ async function assemble(flags: RunFlags, stopping: AbortSignal): Promise<Operato
   metrics.addGauge('process_resident_memory_bytes', 'Resident memory.', () => process.memoryUsage.rss());
   metrics.addGauge('nodejs_heap_size_used_bytes', 'Heap in use.', () => process.memoryUsage().heapUsed);
 
+  const deliveries = new DeliveryMetrics(registry);
+  const forget = (kind: string, key: string): void => deliveries.forget(kind, key);
   const loops: Operator['loops'] = [];
   const runtime: Runtime = {
     settings,
     cache,
     sources,
     events,
-    deliveries: new DeliveryMetrics(registry),
+    deliveries,
     registry,
     clock,
     log,
     guardWrite,
     stopping,
     addLoop(reconciler) {
-      const loop = new Loop(reconciler, { cache, client, clock, log, events, metrics });
+      const loop = new Loop(reconciler, { cache, client, clock, log, events, metrics, forget });
       loops.push(loop);
       return loop;
     },

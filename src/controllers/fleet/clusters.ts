@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { findCondition, finding, type Finding, readiness } from '../../engine/conditions.ts';
+import { finding, type Finding, readiness } from '../../engine/conditions.ts';
 import { addFinalizer } from '../../engine/finalizers.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { Client } from '../../kube/client.ts';
@@ -7,22 +7,17 @@ import { backOff, SECOND } from '../../kube/clock.ts';
 import { ApiError, hasStatus, unlessStatus } from '../../kube/errors.ts';
 import { namespaces, pathOf } from '../../kube/resources.ts';
 import { whyUnreachable } from './connections.ts';
-import { type Fleet, releaseParent, report } from './fleet.ts';
+import { type Fleet, releaseParent } from './fleet.ts';
 import { KubeconfigError } from './kubeconfig.ts';
 import { FINALIZER } from './pairs.ts';
 import { type Cluster, fleetClusters } from './schema.ts';
+import { clusterStatus } from './statuses.ts';
 import { removing } from './summary.ts';
 
 const PROBE_PERIOD = 30 * SECOND;
 const PROBE_DEADLINE = 10 * SECOND;
 
 const versionSchema = z.object({ gitVersion: z.string().max(100) });
-
-/** Undefined until the cluster has been probed. */
-export function isReachable(cluster: Cluster): boolean | undefined {
-  const condition = findCondition(cluster, 'Reachable');
-  return condition && condition.status === 'True';
-}
 
 /** Probes each FleetCluster, and holds a deleted one until its installations are gone. */
 export class ClusterReconciler implements Reconciler<Cluster> {
@@ -46,7 +41,7 @@ export class ClusterReconciler implements Reconciler<Cluster> {
     const { reachable, version = cluster.status?.version } = await this.#probe(cluster, pass);
     const { status, reason, message } = reachable;
     const ready = left ? removing(left) : readiness(status === 'True' ? 'ready' : 'stalled', reason, message);
-    await report(this.#fleet, pass, resource, cluster, { version, conditions: [...ready, reachable] });
+    await clusterStatus.publish(this.#fleet, pass.client, cluster, { version, conditions: [...ready, reachable] });
 
     const failures = status === 'True' ? 0 : (this.#failures.get(name) ?? 0) + 1;
     this.#failures.set(name, failures);

@@ -2,10 +2,10 @@ import { allow, READ } from '../../engine/rbac.ts';
 import type { Controller } from '../controller.ts';
 import { ClusterReconciler } from './clusters.ts';
 import { Connections } from './connections.ts';
+import { dependents } from './dependents.ts';
 import type { Fleet } from './fleet.ts';
 import { InstallationReconciler } from './installations.ts';
 import { registrationSpecs } from './pairs.ts';
-import { dependents } from './references.ts';
 import { RegistrationReconciler } from './registrations.ts';
 import { Releases } from './releases.ts';
 import { fleetClusters, fleetInstallations, fleetRegistrations } from './schema.ts';
@@ -27,7 +27,7 @@ export const controller: Controller = {
     const fleet: Fleet = {
       ...runtime,
       connections: new Connections(runtime),
-      releases: new Releases(runtime),
+      releases: new Releases(runtime.sources, runtime.settings.operatorNamespace),
       probe: (cluster) => clusters.wake(cluster),
     };
     runtime.cache.add(registrationSpecs);

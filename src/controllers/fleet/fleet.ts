@@ -1,4 +1,3 @@
-import { type CommonStatus, findCondition, type StatusUpdate, writeStatus } from '../../engine/conditions.ts';
 import { removeFinalizer } from '../../engine/finalizers.ts';
 import type { Pass } from '../../engine/loop.ts';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -15,21 +14,6 @@ export interface Fleet extends Runtime {
   releases: Releases;
   /** Asks for a cluster to be probed now. */
   probe(cluster: string): void;
-}
-
-/** Writes the status, and raises a Warning if it has just become `Stalled`, or is so for a new cause. */
-export async function report<T extends KubeObject & { status?: CommonStatus | undefined }>(
-  { clock, events }: Fleet,
-  { client }: Pass,
-  resource: Resource<T>,
-  object: T,
-  update: StatusUpdate<NonNullable<T['status']>>,
-): Promise<T> {
-  const stored = await writeStatus(client, resource, object, update, clock.now());
-  const stalled = findCondition(stored, 'Stalled');
-  if (stalled && stalled.message !== findCondition(object, 'Stalled')?.message)
-    events.warning({ resource, metadata: object.metadata }, stalled.reason, stalled.message);
-  return stored;
 }
 
 /** Lets a deleted parent go if it has no installation left, and otherwise returns them. They delete themselves. */

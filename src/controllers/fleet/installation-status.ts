@@ -1,10 +1,10 @@
 import type { Health } from '../../bundles/health.ts';
-import type { DependentState } from '../../delivery/metrics.ts';
 import { finding, readiness } from '../../engine/conditions.ts';
 import type { Pass } from '../../engine/loop.ts';
-import { type Fleet, report } from './fleet.ts';
+import type { Fleet } from './fleet.ts';
 import { installations } from './pairs.ts';
 import type { Installation, Phase } from './schema.ts';
+import { installationStatus } from './statuses.ts';
 
 /** What a pass has found. */
 export interface Verdict {
@@ -16,15 +16,6 @@ export interface Verdict {
 }
 
 type Progress = Pick<NonNullable<Installation['status']>, 'taken' | 'completed' | 'inventory'>;
-
-const STATES: Record<Phase, DependentState> = {
-  Current: 'Current',
-  Updating: 'Delivering',
-  Waiting: 'Waiting',
-  Failed: 'Blocked',
-  Unreachable: 'Blocked',
-  Removing: 'Delivering',
-};
 
 /** A write to this cluster failed in the middle of work on another, which is not to be blamed for it. */
 export class HubError extends Error {}
@@ -59,8 +50,6 @@ export class InstallationStatus {
       conditions.push(finding('Healthy', healthy, healthy ? 'RolledOut' : 'NotRolledOut', why));
     }
     const update = { ...this.progress, phase, conditions };
-    this.installation = await report(this.#fleet, this.#pass, installations, this.installation, update);
-    const { name } = this.installation.metadata;
-    this.#fleet.deliveries.setState(installations.kind, name, STATES[phase], phase === 'Current' ? '' : reason);
+    this.installation = await installationStatus.publish(this.#fleet, this.#pass.client, this.installation, update);
   }
 }

@@ -76,7 +76,6 @@ export class InstallationReconciler implements Reconciler<Installation> {
   forget(name: string): void {
     this.#checks.delete(name);
     this.#busySince.delete(name);
-    this.#fleet.deliveries.forget(installations.kind, name);
   }
 
   async #keep(pass: Pass, status: InstallationStatus): Promise<Verdict | Outcome> {
@@ -86,7 +85,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
     const { registration, cluster } = parents;
     status.installation = await addFinalizer(pass.client, installations, status.installation, FINALIZER);
 
-    const loaded = await releases.load(pass, registration);
+    const loaded = await releases.load(pass.view, registration);
     if (!loaded.release) return this.#wait(pass, status, cluster, loaded.problem);
     const { spec, release, changedAt } = loaded;
     const hold = holdOn(pass.view, spec);

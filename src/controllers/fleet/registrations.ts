@@ -6,10 +6,9 @@ import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { View } from '../../engine/view.ts';
 import { SECOND } from '../../kube/clock.ts';
 import { ApiError } from '../../kube/errors.ts';
-import { matchesSelector } from '../../kube/selectors.ts';
-import { isReachable } from './clusters.ts';
-import { type Fleet, releaseParent, report } from './fleet.ts';
-import { childrenTerm, FINALIZER, installationName, installationWatch } from './pairs.ts';
+import { type Fleet, releaseParent } from './fleet.ts';
+import { membersOf } from './members.ts';
+import { childrenTerm, FINALIZER, installationWatch } from './pairs.ts';
 import type { Loaded } from './releases.ts';
 import {
   fleetClusters,
@@ -18,6 +17,7 @@ import {
   type Registration,
   type RegistrationSpec,
 } from './schema.ts';
+import { registrationStatus } from './statuses.ts';
 import { countStates, type Hold, removing, summarise } from './summary.ts';
 import { ensureInstallation } from './turns.ts';
 import { type Member, planWave, type Turns, waveSize } from './waves.ts';
@@ -51,7 +51,7 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     const { clock, releases } = this.#fleet;
     const { name, deletionTimestamp } = registration.metadata;
     // Read before resting, since a source that no pass has read is forgotten.
-    const loaded = deletionTimestamp ? undefined : await releases.load(pass, registration);
+    const loaded = deletionTimestamp ? undefined : await releases.load(pass.view, registration);
     const rest = (this.#restsUntil.get(name) ?? 0) - clock.elapsed();
     if (rest > 0) return { againIn: rest };
 
@@ -86,7 +86,7 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     const refusal = await this.#ensureAll(pass, name, members, turns);
     const selected = new Set(members.map(({ cluster }) => cluster));
     const leaving = children.filter(({ spec }) => !selected.has(spec.clusterRef.name));
-    await report(this.#fleet, pass, resource, registration, {
+    await registrationStatus.publish(this.#fleet, pass.client, registration, {
       clusters: countStates(members),
       conditions: problem ? readiness('stalled', problem.reason, problem.message) : summarise(members, leaving, hold),
     });
@@ -125,22 +125,8 @@ export class RegistrationReconciler implements Reconciler<Registration> {
     const { resource } = fleetRegistrations;
     const left = await releaseParent(pass, 'registration', resource, registration);
     if (left.length === 0) return undefined;
-    await report(this.#fleet, pass, resource, registration, { conditions: removing(left) });
+    await registrationStatus.publish(this.#fleet, pass.client, registration, { conditions: removing(left) });
     // One that came and went while the watch was broken would wake nobody.
     return { againIn: 30 * SECOND };
   }
-}
-
-function membersOf(view: View, registration: string, { spec, release }: Loaded, children: Installation[]): Member[] {
-  if (!spec) return [];
-  const byName = new Map(children.map((installation) => [installation.metadata.name, installation]));
-  return view
-    .list(fleetClusters.watch, { where: ({ metadata }) => matchesSelector(spec.clusterSelector, metadata.labels) })
-    .filter((cluster) => !cluster.metadata.deletionTimestamp)
-    .map((cluster) => ({
-      cluster: cluster.metadata.name,
-      reachable: isReachable(cluster),
-      wanted: release?.revisionFor(fleetClusters.parseSpec(cluster).spec?.variables),
-      installation: byName.get(installationName(registration, cluster.metadata.name)),
-    }));
 }

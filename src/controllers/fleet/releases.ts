@@ -1,11 +1,11 @@
 import { RenderError } from '../../bundles/render.ts';
-import type { Pass } from '../../engine/loop.ts';
+import type { View } from '../../engine/view.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { KEY_SECRET } from '../../sources/key.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import type { Reference, SourceKind } from '../../sources/reference.ts';
 import type { SourceContent } from '../../sources/content.ts';
-import type { Runtime } from '../controller.ts';
+import type { SourceReader } from '../../sources/sources.ts';
 import { registrationReferences } from './references.ts';
 import { type Ingredients, Release } from './release.ts';
 import { fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
@@ -30,22 +30,25 @@ export type Loaded =
 
 /** Builds each registration's release once for each version of its spec and sources, however many clusters ask. */
 export class Releases {
-  readonly #runtime: Runtime;
+  readonly #sources: SourceReader;
+  readonly #namespace: string;
   readonly #built = new Map<string, { versions: string; loaded: Loaded }>();
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime;
+  /** `namespace` is knockon's own. */
+  constructor(sources: SourceReader, namespace: string) {
+    this.#sources = sources;
+    this.#namespace = namespace;
   }
 
-  async load(pass: Pass, registration: Registration): Promise<Loaded> {
+  async load(view: View, registration: Registration): Promise<Loaded> {
     const { name, uid, generation } = registration.metadata;
     const { spec, problem: invalid } = fleetRegistrations.parseSpec(registration);
     if (!spec) return { problem: { reason: 'InvalidSpec', message: invalid } };
 
     const contents = new Map<string, SourceContent>();
     const problems: Problem[] = [];
-    for (const reference of registrationReferences(spec, this.#runtime.settings.operatorNamespace)) {
-      const found = await this.#read(pass, reference);
+    for (const reference of registrationReferences(spec, this.#namespace)) {
+      const found = await this.#read(view, reference);
       if ('reason' in found) problems.push(found);
       else contents.set(`${reference.source.kind}/${reference.source.name}`, found);
     }
@@ -68,13 +71,13 @@ export class Releases {
     this.#built.delete(name);
   }
 
-  async #read({ view }: Pass, { source, route }: Reference): Promise<SourceContent | Problem> {
+  async #read(view: View, { source, route }: Reference): Promise<SourceContent | Problem> {
     const named = `${route}: ${source.kind} ${source.namespace}/${source.name}`;
     const mayLeave = ({ metadata }: KubeObject): boolean =>
       source.kind !== 'Secret' || (metadata.labels?.[EXPORT_LABEL] === 'true' && source.name !== KEY_SECRET);
     // A Secret without the label is not even fetched. What is fetched may be newer, so it is checked again.
     const known = view.get(sourceMetadata[source.kind], source);
-    const content = known && mayLeave(known) ? await this.#runtime.sources.content(view, source) : undefined;
+    const content = known && mayLeave(known) ? await this.#sources.content(view, source) : undefined;
     if (content && mayLeave(content)) return content;
     if (!known || mayLeave(content ?? known)) return { reason: 'SourceMissing', message: `${named} does not exist` };
     const mend =
@@ -85,7 +88,6 @@ export class Releases {
   }
 
   #build(name: string, spec: RegistrationSpec, contents: Map<string, SourceContent>): Loaded {
-    const { sources } = this.#runtime;
     const contentOf = (kind: SourceKind, source: string): SourceContent =>
       contents.get(`${kind}/${source}`) as SourceContent;
     const copies: Ingredients['copies'] = [];
@@ -100,7 +102,7 @@ export class Releases {
     const variables = spec.configSecret ? contentOf('Secret', spec.configSecret.name).data : new Map<string, Buffer>();
     const changedAt = Math.max(0, ...[...contents.values()].map(({ state }) => state.seenAt ?? 0));
     try {
-      return { spec, release: new Release(sources.key, { name, manifests, variables, copies }), changedAt };
+      return { spec, release: new Release(this.#sources.key, { name, manifests, variables, copies }), changedAt };
     } catch (error) {
       if (!(error instanceof RenderError)) throw error;
       return { spec, problem: { reason: 'InvalidManifests', message: error.message } };

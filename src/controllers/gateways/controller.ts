@@ -1,9 +1,9 @@
 import { allow } from '../../engine/rbac.ts';
 import type { Watch } from '../../engine/view.ts';
 import type { Controller } from '../controller.ts';
+import { dependents } from './dependents.ts';
 import { serviceWatch, sliceWatch } from './endpoints.ts';
 import { TargetReconciler } from './reconcile.ts';
-import { dependents } from './references.ts';
 import { gatewayWatch, grantWatch, ingressClassWatch, ingressWatch } from './referrers.ts';
 import { certificateTargets } from './schema.ts';
 

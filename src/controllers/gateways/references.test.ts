@@ -3,10 +3,11 @@ import { describe, expect, it } from 'vitest';
 import { Store } from '../../engine/store.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import { sourceName } from '../../sources/reference.ts';
+import { dependents } from './dependents.ts';
 import { endpointsOf, serviceWatch, sliceWatch } from './endpoints.ts';
 import { allows, parseHost } from './hosts.ts';
 import { planOf } from './plan.ts';
-import { demandOf, dependents } from './references.ts';
+import { demandOf } from './references.ts';
 import { gatewayWatch, grantWatch, ingressWatch } from './referrers.ts';
 import { certificateTargets } from './schema.ts';
 

@@ -122,6 +122,7 @@ const problemStatus = z.object({
 });
 
 const status = {
+  fingerprint: z.string().optional().describe('A keyed digest of what the endpoints were last told to hold.'),
   certificates: z.int().optional().describe('How many certificates are served.'),
   endpoints: z.array(endpointStatus).optional().describe('Each place that is pushed to.'),
   problemCount: z.int().optional().describe('How many problems there are.'),

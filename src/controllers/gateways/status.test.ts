@@ -17,8 +17,8 @@ function summaryWhenRefused(secret) {
 
 it("stays ready when a proxy refuses one tenant's certificate, and names that tenant", () => {
   expect(summaryWhenRefused('shop/tls')).toMatchObject({
-    verdict: { readiness: 'ready', state: 'Stale', reason: 'SyncedWithProblems' },
     status: {
+      conditions: [{ type: 'Ready', status: 'True', reason: 'SyncedWithProblems' }, { type: 'ResolvedRefs' }],
       endpoints: [{ state: 'Incomplete' }],
       problems: [{ object: 'Ingress shop/web', reason: 'RefusedByProxy' }],
     },
@@ -26,5 +26,5 @@ it("stays ready when a proxy refuses one tenant's certificate, and names that te
 });
 
 it.each([undefined, 'shop/withdrawn'])('stalls for a refusal that no referrer answers for (%s)', (secret) => {
-  expect(summaryWhenRefused(secret).verdict).toMatchObject({ readiness: 'stalled', reason: 'RefusedByProxy' });
+  expect(summaryWhenRefused(secret).status.conditions[1]).toMatchObject({ type: 'Stalled', reason: 'RefusedByProxy' });
 });

@@ -1,24 +1,25 @@
-import type { DependentState } from '../../delivery/metrics.ts';
-import { finding, readiness, type StatusUpdate } from '../../engine/conditions.ts';
+import { finding, readiness, type StatusUpdate, type Verdict } from '../../engine/conditions.ts';
 import type { Subject } from '../../engine/events.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { shorten } from '../../kube/wording.ts';
+import { OwnStatus } from '../own-status.ts';
 import type { Report } from './keeper.ts';
 import type { Plan } from './plan.ts';
+import type { Planned } from './planner.ts';
 import type { Problem } from './problems.ts';
-import type { ProblemStatus, TargetStatus } from './schema.ts';
+import { certificateTargets, type ProblemStatus, type TargetStatus } from './schema.ts';
 
 export const MOST_PROBLEMS_LISTED = 100;
 
-export interface Verdict {
-  readiness: 'ready' | 'reconciling' | 'stalled';
-  state: DependentState;
-  reason: string;
-  message: string;
-}
+export const targetStatus = new OwnStatus(certificateTargets.resource, {
+  SyncedWithProblems: 'Stale',
+  RefusedByProxy: 'Stale',
+  EndpointUnreachable: 'Stale',
+  NoEndpoints: 'Waiting',
+  SecretUnreadable: 'Waiting',
+});
 
 export interface Summary {
-  verdict: Verdict;
   problems: Problem[];
   /** When the first of the certificates and CAs expires. */
   soonestExpiry: number | undefined;
@@ -27,19 +28,19 @@ export interface Summary {
 
 /** The worst comes first. */
 const ENDPOINT_VERDICTS: [Report['state'], Omit<Verdict, 'message'>][] = [
-  ['Unsupported', { readiness: 'stalled', state: 'Blocked', reason: 'DbLessKong' }],
-  ['Failed', { readiness: 'stalled', state: 'Blocked', reason: 'EndpointFailed' }],
-  ['Unreachable', { readiness: 'reconciling', state: 'Stale', reason: 'EndpointUnreachable' }],
-  ['Paused', { readiness: 'reconciling', state: 'Waiting', reason: 'Paused' }],
-  ['Syncing', { readiness: 'reconciling', state: 'Delivering', reason: 'Pushing' }],
+  ['Unsupported', { state: 'stalled', reason: 'DbLessKong' }],
+  ['Failed', { state: 'stalled', reason: 'EndpointFailed' }],
+  ['Unreachable', { state: 'reconciling', reason: 'EndpointUnreachable' }],
+  ['Paused', { state: 'reconciling', reason: 'Paused' }],
+  ['Syncing', { state: 'reconciling', reason: 'Pushing' }],
 ];
 
 export function blocked(reason: string, message: string): Verdict {
-  return { readiness: 'stalled', state: 'Blocked', reason, message };
+  return { state: 'stalled', reason, message };
 }
 
 export function waiting(reason: string, message: string): Verdict {
-  return { readiness: 'reconciling', state: 'Waiting', reason, message };
+  return { state: 'reconciling', reason, message };
 }
 
 export function entryOf({ subject: { resource, metadata }, reason, message }: Problem): ProblemStatus {
@@ -49,7 +50,7 @@ export function entryOf({ subject: { resource, metadata }, reason, message }: Pr
 /** `obstacle` is what keeps the whole target from its work, if anything does. */
 export function summarise(
   target: Subject,
-  plan: Plan,
+  plan: Planned,
   reports: ReadonlyMap<string, Report>,
   obstacle?: Verdict,
 ): Summary {
@@ -75,6 +76,7 @@ export function summarise(
   const verdict =
     obstacle ?? endpointVerdict(reports) ?? refusalVerdict(problems, target) ?? readyVerdict(synced, trouble);
   const status: Summary['status'] = {
+    fingerprint: plan.fingerprint,
     certificates: expiries.length,
     endpoints: [...reports].map(([address, { state, message, expiries }]) => ({
       address,
@@ -85,18 +87,18 @@ export function summarise(
     problemCount: problems.length,
     problems: entries,
     conditions: [
-      ...readiness(verdict.readiness, verdict.reason, verdict.message),
+      ...readiness(verdict.state, verdict.reason, verdict.message),
       finding('ResolvedRefs', !first, first?.reason ?? 'ResolvedRefs', trouble ?? 'every reference is resolved'),
     ],
   };
-  return { verdict, problems, status, soonestExpiry: Number.isFinite(soonestExpiry) ? soonestExpiry : undefined };
+  return { problems, status, soonestExpiry: Number.isFinite(soonestExpiry) ? soonestExpiry : undefined };
 }
 
 /** A tenant's mistake leaves the target ready, since it must not fail the health checks of those who share it. */
 function readyVerdict(synced: string, trouble: string | undefined): Verdict {
   return trouble
-    ? { readiness: 'ready', state: 'Stale', reason: 'SyncedWithProblems', message: `${synced}, and ${trouble}` }
-    : { readiness: 'ready', state: 'Current', reason: 'Synced', message: synced };
+    ? { state: 'ready', reason: 'SyncedWithProblems', message: `${synced}, and ${trouble}` }
+    : { state: 'ready', reason: 'Synced', message: synced };
 }
 
 function endpointVerdict(reports: ReadonlyMap<string, Report>): Verdict | undefined {
@@ -110,7 +112,7 @@ function endpointVerdict(reports: ReadonlyMap<string, Report>): Verdict | undefi
 /** A refusal stalls the target only if no referrer or CA Secret answers for it. */
 function refusalVerdict(problems: readonly Problem[], target: Subject): Verdict | undefined {
   const own = problems.find(({ subject }) => subject === target);
-  return own && { readiness: 'stalled', state: 'Stale', reason: own.reason, message: own.message };
+  return own && { state: 'stalled', reason: own.reason, message: own.message };
 }
 
 /** One problem for each refusal and referrer, however many endpoints refused. */

@@ -1,7 +1,7 @@
 import type { EventRecorder } from '../../engine/events.ts';
 import { sameJson } from '../../kube/json.ts';
 import type { Problem } from './problems.ts';
-import type { CertificateTarget, ProblemStatus } from './schema.ts';
+import { type CertificateTarget, certificateTargets, type ProblemStatus } from './schema.ts';
 import { entryOf, MOST_PROBLEMS_LISTED } from './status.ts';
 
 /** Raises one Warning for each problem of one target, when it arises. */
@@ -19,7 +19,9 @@ export class Warnings {
     for (const problem of problems) {
       const key = keyOfEntry(entryOf(problem));
       const note = `${problem.message} (CertificateTarget ${target.metadata.name})`;
-      if (!told.has(key)) this.#events.warning(problem.subject, problem.reason, note);
+      // Of its own problems the target is warned with its status.
+      if (!told.has(key) && problem.subject.resource !== certificateTargets.resource)
+        this.#events.warning(problem.subject, problem.reason, note);
       this.#told.add(key);
     }
   }

@@ -20,7 +20,7 @@ import { configMapOf, deploymentOf, serviceOf } from './manifests.ts';
 import { planRestart, recordOf } from './plan.ts';
 import { CONFIG_KEY } from './references.ts';
 import type { OAuth2Proxy } from './schema.ts';
-import { paused, reconciling, type Verdict } from './status.ts';
+import { paused, reconciling, type StepVerdict } from './status.ts';
 import { ownedConfigMaps, ownedDeployments, ownedServices, podHealth } from './watches.ts';
 
 /** One pass over one proxy. */
@@ -31,7 +31,7 @@ export interface Work {
 }
 
 /** Makes the proxy's objects match its inputs, and restarts its pods in the same write if they must. */
-export async function deploy(work: Work, given: Inputs, quiet: QuietWaits): Promise<Verdict> {
+export async function deploy(work: Work, given: Inputs, quiet: QuietWaits): Promise<StepVerdict> {
   const { runtime, pass, owner } = work;
   const { key } = runtime.sources;
   const name = owner.metadata;
@@ -69,7 +69,7 @@ function recordAsRunning(
 }
 
 /** The ConfigMap waits with the restart, or a pod that happened to start meanwhile would take the new config. */
-function holdOf({ runtime, pass, owner }: Work, stamp: Stamp, quiet: QuietWaits): Verdict | undefined {
+function holdOf({ runtime, pass, owner }: Work, stamp: Stamp, quiet: QuietWaits): StepVerdict | undefined {
   const { metadata, resource } = owner;
   if (stamp.causes.length === 0) return undefined;
   const owed = `A restart is owed for ${describeCauses(stamp.causes)}`;

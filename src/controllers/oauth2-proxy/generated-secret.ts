@@ -3,9 +3,8 @@ import type { Pass } from '../../engine/loop.ts';
 import { applyOwned, findOwned } from '../../engine/owned.ts';
 import { dataOf, stateOfData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
-import { sameSource } from '../../sources/reference.ts';
 import { generateCookieSecret } from './cookie-secret.ts';
-import { checkCookieSecret, describeKey, type Inputs } from './inputs.ts';
+import { checkCookieSecret, describeKey, type Inputs, withContent } from './inputs.ts';
 import { cookieSecretOf } from './manifests.ts';
 import { ownedSecrets } from './watches.ts';
 
@@ -19,6 +18,5 @@ export async function withGeneratedSecret(pass: Pass, key: DigestKey, owner: Sub
   const manifest = cookieSecretOf(owner.metadata, value);
   const { object } = await applyOwned(pass, ownedSecrets, owner, manifest, { keepForeignFields: true });
   const data = dataOf(cookie.source, object);
-  const content = { data, state: stateOfData(key, cookie.source, data) };
-  return { ...inputs, contentOf: (source) => (sameSource(source, cookie.source) ? content : inputs.contentOf(source)) };
+  return withContent(inputs, cookie.source, { data, state: stateOfData(key, cookie.source, data) });
 }

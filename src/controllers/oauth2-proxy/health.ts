@@ -3,7 +3,7 @@ import type { PodStatus } from 'kubernetes-types/core/v1.js';
 import type { ObjectName } from '../../kube/objects.ts';
 import { cannotCreatePods, deploymentRollout } from '../../kube/rollout.ts';
 import { CONTAINER, INSTANCE_LABEL } from './manifests.ts';
-import { READY, reconciling, stalled, type Verdict } from './status.ts';
+import { READY, reconciling, stalled, type StepVerdict } from './status.ts';
 
 const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff', 'ErrImageNeverPull', 'InvalidImageName'];
 
@@ -30,7 +30,7 @@ export function isRolledOut(deployment: Deployment): boolean {
 }
 
 /** `trouble` is that of a pod made from the present template. */
-export function judgeRollout(deployment: Deployment, trouble: string | undefined): Verdict {
+export function judgeRollout(deployment: Deployment, trouble: string | undefined): StepVerdict {
   if (isRolledOut(deployment)) return READY;
   const failure = trouble ?? failureOf(deployment);
   return failure === undefined

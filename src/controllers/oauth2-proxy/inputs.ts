@@ -1,6 +1,6 @@
 import type { View } from '../../engine/view.ts';
 import type { ObjectName } from '../../kube/objects.ts';
-import { type Reference, type SourceId, sourceName } from '../../sources/reference.ts';
+import { type Reference, sameSource, type SourceId, sourceName } from '../../sources/reference.ts';
 import type { SourceContent } from '../../sources/content.ts';
 import type { SourceReader } from '../../sources/sources.ts';
 import { type Config, parseConfig } from './config.ts';
@@ -38,6 +38,10 @@ export function checkInputs(proxy: ObjectName, spec: ProxySpec, contentOf: Conte
   const cookie = givenCookieSecret(given, config, contentOf);
   if (cookie?.value) checkCookieSecret(cookie.where, cookie.value);
   return { spec, config: config.text, origins: originsOf(proxy, spec, !cookie), contentOf };
+}
+
+export function withContent(inputs: Inputs, source: SourceId, content: ReturnType<ContentOf>): Inputs {
+  return { ...inputs, contentOf: (each) => (sameSource(each, source) ? content : inputs.contentOf(each)) };
 }
 
 export function checkCookieSecret(where: string, value: Buffer): void {

@@ -1,15 +1,13 @@
 import type { Deployment } from 'kubernetes-types/apps/v1.js';
 import { causesOf, compare, nextFingerprint, usableSources } from '../../delivery/changes.ts';
 import { type Stamp, stampOwnedTemplate } from '../../delivery/owned-template.ts';
-import { type Cause, type DeliveryRecord, FINGERPRINT, parseRecord, RECORD } from '../../delivery/record.ts';
+import { type DeliveryRecord, FINGERPRINT, parseRecord, RECORD } from '../../delivery/record.ts';
 import { type Consumed, consumptionOf } from '../../sources/consumption.ts';
 import { type SourceState, stateOfData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
 import { sameSource, type SourceId, sourceName } from '../../sources/reference.ts';
-import { COOKIE_SECRET_VARIABLE } from './cookie-secret.ts';
 import type { Inputs } from './inputs.ts';
-import { CONTAINER } from './manifests.ts';
-import { generatedSecretOf, type Origins, referencesOf } from './references.ts';
+import { referencesOf } from './references.ts';
 
 export function recordOf(deployment: Deployment | undefined): DeliveryRecord | undefined {
   return parseRecord(deployment?.metadata?.annotations?.[RECORD]);
@@ -32,8 +30,7 @@ export function planRestart(key: DigestKey, inputs: Inputs, live: Deployment | u
   const references = referencesOf(inputs.origins).filter(({ live, source }) => !live || isFrozen(source));
   const fingerprint = live?.spec?.template.metadata?.annotations?.[FINGERPRINT];
   const stamp = stampOwnedTemplate(key, { record, fingerprint }, consumptionOf(references, stateOf, namespace));
-  if (stamp.causes.length > 0) return stamp;
-  return { ...stamp, record: stillFrozen(stamp.record, record), causes: cookieHandover(inputs.origins, live) };
+  return stamp.causes.length > 0 ? stamp : { ...stamp, record: stillFrozen(stamp.record, record) };
 }
 
 /** An immutable source that is made again as a mutable one is not followed either, until the pods are replaced. */
@@ -42,19 +39,6 @@ function stillFrozen(record: DeliveryRecord, before: DeliveryRecord | undefined)
   for (const [name, entry] of Object.entries(sources))
     if (before?.sources[name]?.immutable) sources[name] = { ...entry, immutable: true };
   return { ...record, sources };
-}
-
-/**
- * A cookie secret that enters or leaves the env Secret takes the place of the generated one, or gives way to it. To
- * the record that is only a new choice of keys, but it rolls the pods, and so must wait like any restart.
- */
-function cookieHandover({ env, cookie }: Origins, live: Deployment | undefined): Cause[] {
-  const container = live?.spec?.template.spec?.containers.find(({ name }) => name === CONTAINER);
-  if (!env || container?.envFrom?.[0]?.secretRef?.name !== env.name) return [];
-  const before = container.env?.find(({ name }) => name === COOKIE_SECRET_VARIABLE)?.valueFrom?.secretKeyRef?.name;
-  const generated = generatedSecretOf({ name: live?.metadata?.name ?? '' }).name;
-  const handedOver = cookie ? cookie.generated && before === undefined : before === generated;
-  return handedOver ? [{ source: sourceName(env, env.namespace), keys: [COOKIE_SECRET_VARIABLE] }] : [];
 }
 
 /** The record of the files that the proxy reads again by itself. Its `pending` says that pods are owed a refresh. */

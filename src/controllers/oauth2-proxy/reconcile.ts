@@ -1,18 +1,17 @@
 import { QuietWaits } from '../../delivery/quiet.ts';
 import { describeCauses, formatRecord, parseRecord } from '../../delivery/record.ts';
-import { findCondition, writeStatus } from '../../engine/conditions.ts';
-import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
+import { describeRefusal, type Outcome, type Pass, type Reconciler } from '../../engine/loop.ts';
 import { NotOursError } from '../../engine/owned.ts';
 import { SECOND } from '../../kube/clock.ts';
 import { isRefusal } from '../../kube/errors.ts';
-import { controllerOf, keyOf } from '../../kube/objects.ts';
+import { controllerOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { deploy, type Work } from './deploy.ts';
 import { readInputs } from './inputs.ts';
 import { Problem } from './problem.ts';
 import { type Refresh, refreshFiles } from './refresh.ts';
 import { type OAuth2Proxy, oauth2Proxies } from './schema.ts';
-import { conditionsOf, dependentStateOf, graver, stalled, type Verdict } from './status.ts';
+import { conditionsOf, graver, proxyStatus, stalled, type StepVerdict } from './status.ts';
 import { ownedDeployments } from './watches.ts';
 
 const { resource, watch } = oauth2Proxies;
@@ -25,10 +24,7 @@ export function proxyReconciler(runtime: Runtime): Reconciler<OAuth2Proxy> {
   return {
     watch,
     reconcile: (proxy, pass) => reconcile(runtime, quiet, proxy, pass),
-    forget(key) {
-      quiet.forget(key);
-      runtime.deliveries.forget(resource.kind, key);
-    },
+    forget: (key) => quiet.forget(key),
   };
 }
 
@@ -37,7 +33,7 @@ async function reconcile(runtime: Runtime, quiet: QuietWaits, proxy: OAuth2Proxy
   if (proxy.metadata.deletionTimestamp) return undefined;
   const work: Work = { runtime, pass, owner: { resource, metadata: proxy.metadata } };
   let { generatedCookieSecret } = proxy.status ?? {};
-  let deployed: Verdict;
+  let deployed: StepVerdict;
   try {
     const inputs = await readInputs(runtime.sources, pass.view, proxy);
     const { cookie } = inputs.origins;
@@ -61,31 +57,22 @@ async function reconcile(runtime: Runtime, quiet: QuietWaits, proxy: OAuth2Proxy
     generatedCookieSecret,
     filesRecord: refresh.record && formatRecord(refresh.record),
   };
-  await writeStatus(pass.client, resource, proxy, status, runtime.clock.now());
-  report(work, proxy, verdict, refresh);
+  await proxyStatus.publish(runtime, pass.client, proxy, status);
+  announceRefresh(work, refresh);
   return { againIn: verdict.againIn ?? Infinity };
 }
 
 /** Throws what trying again soon may mend. */
-function verdictOn(error: unknown): Verdict {
+function verdictOn(error: unknown): StepVerdict {
   if (error instanceof Problem) return stalled(error.reason, error.message);
   if (error instanceof NotOursError) return stalled('NotOurs', error.message, LOOK_AGAIN);
-  if (isRefusal(error))
-    return stalled(
-      'RequestRefused',
-      `The API server refused knockon, which keeps trying: ${error.message}`,
-      LOOK_AGAIN,
-    );
+  if (isRefusal(error)) return stalled('RequestRefused', describeRefusal(error), LOOK_AGAIN);
   throw error;
 }
 
-/** Events follow the status write and tell only what is new in it, so a restart of knockon repeats none. */
-function report({ runtime, owner }: Work, proxy: OAuth2Proxy, verdict: Verdict, { finished }: Refresh): void {
+/** Follows the status write that ends the refresh, so a restart of knockon does not repeat it. */
+function announceRefresh({ runtime, owner }: Work, { finished }: Refresh): void {
   const { events, deliveries, clock } = runtime;
-  const { state, reason, message } = verdict;
-  deliveries.setState(resource.kind, keyOf(proxy.metadata), dependentStateOf(verdict), state === 'ready' ? '' : reason);
-  if (state === 'stalled' && findCondition(proxy, 'Stalled')?.message !== message)
-    events.warning(owner, reason, message);
   if (!finished) return;
   events.normal(owner, 'ConfigUpdated', `Refreshed the pods' files for a change to ${describeCauses(finished.causes)}`);
   deliveries.count(resource.kind, 'refresh', 'success');

@@ -70,7 +70,8 @@ function toKey({ source, key }: SourceKey, route: string, live: boolean): Refere
 /** Keys of the env Secret that a field of the spec overrides, or that are there to be files. */
 function unreadVariables(env: SourceId, { cookie, files }: Origins): string[] {
   return [
-    ...(cookie ? [COOKIE_SECRET_VARIABLE] : []),
+    // It would take the place of a generated one, so then it counts.
+    ...(cookie && !cookie.generated ? [COOKIE_SECRET_VARIABLE] : []),
     ...(files.some(({ field }) => field === 'clientSecret') ? ['OAUTH2_PROXY_CLIENT_SECRET'] : []),
     ...files.filter(({ source }) => sameSource(source, env)).map(({ key }) => key),
   ];

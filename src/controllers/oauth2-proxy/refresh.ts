@@ -7,16 +7,24 @@ import type { Stored } from '../../kube/objects.ts';
 import { deployments } from '../../kube/resources.ts';
 import { readConsumption } from '../../sources/consumption.ts';
 import { podReferences } from '../../sources/pod-references.ts';
+import type { Reference } from '../../sources/reference.ts';
 import type { Work } from './deploy.ts';
 import { planRefresh } from './plan.ts';
-import { paused, READY, reconciling, type Verdict } from './status.ts';
+import { paused, READY, reconciling, type StepVerdict } from './status.ts';
 
 export interface Refresh {
-  verdict: Verdict;
+  verdict: StepVerdict;
   /** To be stored in the status. */
   record: DeliveryRecord | undefined;
   /** What this pass finished delivering. */
   finished?: DeliveryRecord['pending'];
+}
+
+/** The files that the Deployment mounts, and that the proxy reads again by itself. */
+export function fileReferences({ metadata, spec }: Stored<Deployment>): Reference[] {
+  return podReferences(spec?.template.spec, metadata.namespace ?? '').filter(
+    ({ live, source }) => live && !(source.kind === 'ConfigMap' && source.name === metadata.name),
+  );
 }
 
 /**
@@ -31,9 +39,7 @@ export async function refreshFiles(
   if (!deployment) return { verdict: READY, record: before };
   const { sources, clock } = runtime;
   const { metadata, spec } = deployment;
-  const references = podReferences(spec?.template.spec, metadata.namespace ?? '').filter(
-    ({ live, source }) => live && !(source.kind === 'ConfigMap' && source.name === metadata.name),
-  );
+  const references = fileReferences(deployment);
   if (references.length === 0) return { verdict: READY, record: undefined };
   const files = await readConsumption(sources, pass.view, references, metadata.namespace);
   const record = planRefresh(sources.key, before, files, clock.now());

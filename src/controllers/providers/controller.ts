@@ -2,9 +2,11 @@ import { allow } from '../../engine/rbac.ts';
 import type { Controller, DependentKind } from '../controller.ts';
 import type { Settings } from '../settings.ts';
 import { keptDownloads } from './download/downloads.ts';
+import { readInputs } from './inputs.ts';
 import { counts, providerOf } from './provider.ts';
 import { providerDeployments, ProviderReconciler } from './reconcile.ts';
 import { referencesOf } from './references.ts';
+import { providerStatus } from './report.ts';
 import { type ProviderKind, providerKinds, type ProviderObject } from './schema.ts';
 
 export const controller: Controller = {
@@ -34,5 +36,13 @@ function dependentKind(kind: ProviderKind, { providerNamespaces }: Settings): De
       return references.filter(({ source }) => providerNamespaces.includes(source.namespace));
     },
     effect: () => ({ action: 're-install', why: 'only the objects that come out different are written' }),
+    standing: (object) => providerStatus(kind).standing(object),
+    async isBehind({ object, view, sources }) {
+      const { spec } = kind.parseSpec(object);
+      const installed = object.status?.fingerprint;
+      if (!spec || !installed?.startsWith(`${sources.key.id}:`)) return undefined;
+      const { fingerprint } = await readInputs(sources, view, providerOf(kind, object, spec), providerNamespaces);
+      return fingerprint !== installed;
+    },
   };
 }

@@ -28,6 +28,8 @@ const CONDITION_OF = {
 
 export type Reason = keyof typeof CONDITION_OF;
 
+export const REASONS = Object.keys(CONDITION_OF) as Reason[];
+
 /**
  * What mends a failure: only a person's `edit`, an `event` that will wake the provider, or perhaps a `retry`.
  * Only the first lets `observedGeneration` advance.

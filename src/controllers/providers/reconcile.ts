@@ -63,7 +63,6 @@ export class ProviderReconciler implements Reconciler<ProviderObject> {
   forget(key: string): void {
     this.#checkedAt.delete(key);
     this.#installer.forget(key);
-    this.#runtime.deliveries.forget(this.#kind.resource.kind, key);
   }
 
   async #maintain(pass: Pass, target: Target, report: Report): Promise<Outcome> {
@@ -82,9 +81,7 @@ export class ProviderReconciler implements Reconciler<ProviderObject> {
     const facts = await this.#converge({ pass, target, report, provider, inputs });
 
     const health = await checkHealth(target, facts.inventory ?? report.object.status?.inventory);
-    const before = report.object;
-    await report.write(installedStatus(before, facts, health));
-    if (health.state === 'failed' && report.object !== before) report.warning('ComponentsUnhealthy', health.message);
+    await report.write(installedStatus(report.object, facts, health));
     if (facts.inventory) this.#checkedAt.set(keyOf(provider), clock.elapsed());
     return { againIn: Math.min(this.#nextCheckIn(keyOf(provider)), health.message ? HEALTH_POLL : Infinity) };
   }

@@ -1,13 +1,18 @@
-import { writeStatus } from '../../engine/conditions.ts';
 import type { Subject } from '../../engine/events.ts';
 import type { Client } from '../../kube/client.ts';
-import { keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
-import type { Failure, Reason } from './failure.ts';
+import { OwnStatus } from '../own-status.ts';
+import { type Failure, type Reason, REASONS } from './failure.ts';
 import type { ProviderFacts, ProviderKind, ProviderObject } from './schema.ts';
 import { failedStatus, type ProviderStatus } from './status.ts';
 
 const ORDINARY_WAITS: readonly Reason[] = ['WaitingForCoreProviderReady', 'StoppingOldVersion', 'Paused'];
+
+/** A failure that is retried blocks a provider no less than one that waits for an edit. */
+export function providerStatus({ resource }: ProviderKind): OwnStatus<ProviderObject> {
+  const states = REASONS.map((reason) => [reason, ORDINARY_WAITS.includes(reason) ? 'Waiting' : 'Blocked'] as const);
+  return new OwnStatus(resource, Object.fromEntries(states));
+}
 
 /** Tells the world about one provider during one pass: status, Events and metrics. */
 export class Report {
@@ -18,40 +23,22 @@ export class Report {
   readonly #runtime: Runtime;
   readonly #client: Client;
   readonly #subject: Subject;
-  readonly #kind: ProviderKind;
+  readonly #status: OwnStatus<ProviderObject>;
 
   constructor(runtime: Runtime, client: Client, kind: ProviderKind, object: ProviderObject) {
     this.object = object;
     this.#runtime = runtime;
     this.#client = client;
-    this.#kind = kind;
+    this.#status = providerStatus(kind);
     this.#subject = { resource: kind.resource, metadata: object.metadata };
   }
 
   async write(status: ProviderStatus): Promise<void> {
-    const { clock, deliveries } = this.#runtime;
-    const { resource } = this.#kind;
-    const key = keyOf(this.object.metadata);
-    const { type, reason } = status.conditions.at(-1) ?? {};
-    if (type === 'Ready') deliveries.setState(resource.kind, key, 'Current');
-    else if (type === 'Stalled') deliveries.setState(resource.kind, key, 'Blocked', reason);
-    else {
-      const underWay = reason === 'Installing' || reason === 'WaitingForComponents';
-      deliveries.setState(resource.kind, key, underWay ? 'Delivering' : 'Waiting', reason);
-    }
-    this.object = await writeStatus(this.#client, resource, this.object, status, clock.now());
+    this.object = await this.#status.publish(this.#runtime, this.#client, this.object, status);
   }
 
-  async failure(failure: Failure): Promise<void> {
-    const { reason, message } = failure;
-    const before = this.object;
-    await this.write(failedStatus(before, this.facts, failure));
-    // An unchanged status means that it has been said, perhaps before a restart.
-    if (this.object !== before && !ORDINARY_WAITS.includes(reason)) this.warning(reason, message);
-  }
-
-  warning(reason: string, note: string): void {
-    this.#runtime.events.warning(this.#subject, reason, note);
+  failure(failure: Failure): Promise<void> {
+    return this.write(failedStatus(this.object, this.facts, failure));
   }
 
   normal(reason: string, note: string): void {

@@ -1,5 +1,5 @@
 import { FINGERPRINT } from '../../delivery/record.ts';
-import { type Finding, finding, readiness } from '../../engine/conditions.ts';
+import { type Finding, finding, readiness, type Verdict } from '../../engine/conditions.ts';
 import { statefulSetRollout } from '../../kube/rollout.ts';
 import { predates } from './change-mark.ts';
 import type { Device } from './group-schema.ts';
@@ -22,12 +22,6 @@ export interface Situation {
   namespace: string;
   kubeletRefreshPeriod: number;
   now: number;
-}
-
-export interface Verdict {
-  state: 'ready' | 'reconciling' | 'stalled';
-  reason: string;
-  message: string;
 }
 
 export interface Assessment {

@@ -10,6 +10,7 @@ import { GROUP_TYPES, proxyGroups, type ProxyGroup } from './group-schema.ts';
 import { reconcileClass } from './reconcile-class.ts';
 import { reconcileGroup } from './reconcile.ts';
 import { referencesOf } from './references.ts';
+import { groupStatus } from './report.ts';
 import { owned, proxyPods } from './watches.ts';
 
 export const controller: Controller = {
@@ -31,21 +32,19 @@ export const controller: Controller = {
       watch: proxyGroups.watch,
       references: (group) => referencesOf(group, operatorNamespace),
       effect: () => ({ action: 'none', why: 'the next call to the control server uses it; no proxy ever sees it' }),
+      standing: (group) => groupStatus.standing(group),
     };
     return [groups];
   },
 
   setUp(runtime) {
-    const { cache, clock, deliveries, settings } = runtime;
+    const { cache, clock, settings } = runtime;
     for (const watch of [...Object.values(owned), proxyPods]) cache.add<KubeObject>(watch, [settings.proxyNamespace]);
     const sessions = new ControlSessions(clock);
     runtime.addLoop({
       watch: proxyGroups.watch,
       reconcile: (group, pass) => reconcileGroup(runtime, sessions, group, pass),
-      forget(name) {
-        sessions.forget(name);
-        deliveries.forget(proxyGroups.resource.kind, name);
-      },
+      forget: (name) => sessions.forget(name),
     });
     runtime.addLoop({ watch: proxyClasses.watch, reconcile: (found, pass) => reconcileClass(runtime, found, pass) });
     countGroups(runtime);

@@ -1,5 +1,5 @@
 import { addFinalizer, hasFinalizer, removeFinalizer } from '../../engine/finalizers.ts';
-import type { Outcome, Pass } from '../../engine/loop.ts';
+import { describeRefusal, type Outcome, type Pass } from '../../engine/loop.ts';
 import { NotOursError } from '../../engine/owned.ts';
 import type { View } from '../../engine/view.ts';
 import { MINUTE } from '../../kube/clock.ts';
@@ -108,6 +108,6 @@ async function reportFailure({ runtime, group }: Work, pass: Pass, wanted: numbe
     await tell(new Obstacle('NameTaken', error.message));
     return { againIn: Math.min(MINUTE, runtime.settings.resyncPeriod) };
   }
-  if (isRefusal(error)) await tell(new Obstacle('RequestRefused', error.message));
+  if (isRefusal(error)) await tell(new Obstacle('RequestRefused', describeRefusal(error)));
   throw error;
 }

@@ -102,13 +102,13 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   forget(key: string): void {
     this.#notices.forget(key);
     this.#records.forget(key);
-    this.#shared.runtime.deliveries.forget(this.watch.resource.kind, key);
   }
 
   /** Opting out removes the record, so that opting in again restarts nothing. Removing the fingerprint would be a rollout. */
   async #letGo(workload: Workload, pass: Pass): Promise<undefined> {
     const { runtime, scope, cap } = this.#shared;
     this.forget(keyOf(workload.metadata));
+    runtime.deliveries.forget(workload.kind, keyOf(workload.metadata));
     cap?.release(workload);
     const optedOut =
       workload.storedRecord !== undefined &&

@@ -2,13 +2,12 @@ import type { Effect } from '../../../controllers/controller.ts';
 import { causesOf, compare } from '../../../delivery/changes.ts';
 import { referencesBehind } from '../../../delivery/decide.ts';
 import type { Cause } from '../../../delivery/record.ts';
-import { GROUP } from '../../../engine/custom-kind.ts';
 import { hasStatus } from '../../../kube/errors.ts';
 import { sameJson } from '../../../kube/json.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import { type Consumed, describeMissing, readConsumption } from '../../../sources/consumption.ts';
 import { sourceName } from '../../../sources/reference.ts';
-import { type Dependent, type DependentId, dependentsIn, displayName, idOf } from '../dependents.ts';
+import { type Dependent, type DependentId, dependentsIn, displayName, idOf, isOurs } from '../dependents.ts';
 import type { World, Worlds } from './worlds.ts';
 
 export interface Foreseen extends DependentId, Effect {
@@ -68,7 +67,7 @@ async function addForecast(result: Forecast, dependent: Dependent, worlds: World
     : foreseeGenerally(dependent, earlier, [was, is], changes, worlds);
   if (foreseen.action === 'rollout') result.rollouts.push({ ...id, ...foreseen });
   else if (foreseen.action !== 'none' && foreseen.action !== 'notify') result.deliveries.push({ ...id, ...foreseen });
-  else if (changes.length > 0 && kind.standing)
+  else if (changes.length > 0 && kind.standing && !isOurs(kind))
     result.undelivered.push({ ...id, ...foreseen, causes: causesOf(changes) });
 }
 
@@ -109,7 +108,6 @@ function foreseeGenerally(
   );
   const effect = effects.find(({ action }) => action !== 'none');
   if (effect) return { ...effect, causes };
-  const specChanged =
-    kind.watch.resource.group === GROUP && !sameJson(Reflect.get(earlier, 'spec'), Reflect.get(object, 'spec'));
+  const specChanged = isOurs(kind) && !sameJson(Reflect.get(earlier, 'spec'), Reflect.get(object, 'spec'));
   return specChanged ? { action: 'rollout', why: 'its spec changes', causes } : { action: 'none', causes };
 }

@@ -1,0 +1,40 @@
+import type { DependentKind } from '../controller.ts';
+import type { Settings } from '../settings.ts';
+import { membersOf } from './members.ts';
+import { childrenTerm, installationWatch } from './pairs.ts';
+import { kubeconfigReference, registrationReferences } from './references.ts';
+import { Releases } from './releases.ts';
+import { type Cluster, fleetClusters, fleetRegistrations, type Registration } from './schema.ts';
+import { clusterStatus, registrationStatus } from './statuses.ts';
+import { stateOf } from './waves.ts';
+
+export function dependents({ operatorNamespace }: Settings): DependentKind[] {
+  const registrations: DependentKind<Registration> = {
+    watch: fleetRegistrations.watch,
+    alsoReads: [fleetClusters.watch, installationWatch],
+    references(registration) {
+      const { spec } = fleetRegistrations.parseSpec(registration);
+      return spec ? registrationReferences(spec, operatorNamespace) : [];
+    },
+    effect(registration) {
+      const { suspend, rollout } = fleetRegistrations.parseSpec(registration).spec ?? {};
+      if (suspend) return { action: 'none', why: 'spec.suspend is set' };
+      const pace = rollout?.maxUnavailable === undefined ? 'all at once' : `${rollout.maxUnavailable} at a time`;
+      return { action: 're-install', why: `what differs is applied to its clusters, ${pace}` };
+    },
+    standing: (registration) => registrationStatus.standing(registration),
+    async isBehind({ object: registration, view, sources }) {
+      const { name } = registration.metadata;
+      const loaded = await new Releases(sources, operatorNamespace).load(view, registration);
+      const children = view.list(installationWatch, { term: childrenTerm('registration', name) });
+      return !loaded.release || membersOf(view, name, loaded, children).some((member) => stateOf(member) !== 'current');
+    },
+  };
+  const clusters: DependentKind<Cluster> = {
+    watch: fleetClusters.watch,
+    references: (cluster) => [kubeconfigReference(cluster, operatorNamespace) ?? []].flat(),
+    effect: () => ({ action: 'none', why: 'the new credentials are used, and nothing is re-installed' }),
+    standing: (cluster) => clusterStatus.standing(cluster),
+  };
+  return [registrations, clusters];
+}

@@ -1,0 +1,54 @@
+import type { Deployment } from 'kubernetes-types/apps/v1.js';
+import { parseRecord } from '../../delivery/record.ts';
+import type { Stored } from '../../kube/objects.ts';
+import { readConsumption } from '../../sources/consumption.ts';
+import type { DependentKind, Moment } from '../controller.ts';
+import { isRolledOut } from './health.ts';
+import { readInputs, withContent } from './inputs.ts';
+import { planRefresh, planRestart, recordOf } from './plan.ts';
+import { Problem } from './problem.ts';
+import { CONFIG_ROUTE, originsOf, referencesOf } from './references.ts';
+import { fileReferences } from './refresh.ts';
+import { type OAuth2Proxy, oauth2Proxies } from './schema.ts';
+import { proxyStatus } from './status.ts';
+import { ownedDeployments } from './watches.ts';
+
+export const proxies: DependentKind<OAuth2Proxy> = {
+  watch: oauth2Proxies.watch,
+  alsoReads: [ownedDeployments],
+  references(proxy) {
+    const { spec } = oauth2Proxies.parseSpec(proxy);
+    const generated = proxy.status?.generatedCookieSecret !== undefined;
+    return spec ? referencesOf(originsOf(proxy.metadata, spec, generated)) : [];
+  },
+  effect(_proxy, changed) {
+    const consumed = changed.filter(({ route }) => route !== CONFIG_ROUTE);
+    if (consumed.length === 0) return { action: 'none', why: 'knockon writes this ConfigMap from spec.config' };
+    return consumed.every(({ live }) => live)
+      ? { action: 'refresh', why: 'the proxy reads these files again by itself' }
+      : { action: 'restart', why: 'the proxy reads its environment only when it starts' };
+  },
+  standing: (proxy) => proxyStatus.standing(proxy),
+  async isBehind(moment) {
+    const live = moment.view.get(ownedDeployments, moment.object.metadata);
+    if (!live || recordOf(live)?.key !== moment.sources.key.id) return undefined;
+    return !isRolledOut(live) || (await owesRestart(moment, live)) || owesRefresh(moment, live);
+  },
+};
+
+async function owesRestart({ object, view, sources }: Moment<OAuth2Proxy>, live: Deployment): Promise<boolean> {
+  try {
+    const given = await readInputs(sources, view, object);
+    const { cookie } = given.origins;
+    const inputs = cookie ? withContent(given, cookie.source, await sources.content(view, cookie.source)) : given;
+    return planRestart(sources.key, inputs, live).causes.length > 0;
+  } catch (error) {
+    if (error instanceof Problem) return true;
+    throw error;
+  }
+}
+
+async function owesRefresh({ object, view, sources }: Moment<OAuth2Proxy>, live: Stored<Deployment>): Promise<boolean> {
+  const files = await readConsumption(sources, view, fileReferences(live), live.metadata.namespace);
+  return planRefresh(sources.key, parseRecord(object.status?.filesRecord), files, 0).pending !== undefined;
+}

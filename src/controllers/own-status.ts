@@ -1,0 +1,52 @@
+import type { DependentState } from '../delivery/metrics.ts';
+import { type CommonStatus, findCondition, type StatusUpdate, writeStatus } from '../engine/conditions.ts';
+import type { Client } from '../kube/client.ts';
+import { type KubeObject, keyOf } from '../kube/objects.ts';
+import type { Resource } from '../kube/resources.ts';
+import type { Runtime, Standing } from './controller.ts';
+
+type WithStatus = KubeObject & { status?: CommonStatus | undefined };
+
+/** The status of one of our kinds. Metrics, Warnings and the commands all follow from its conditions, and so agree. */
+export class OwnStatus<T extends WithStatus> {
+  readonly #resource: Resource<T>;
+  readonly #states: Readonly<Record<string, DependentState>>;
+
+  /** Ready is Current, Stalled is Blocked, Paused is Waiting and all else Delivering, but for the reasons in `states`. */
+  constructor(resource: Resource<T>, states: Readonly<Record<string, DependentState>> = {}) {
+    this.#resource = resource;
+    this.#states = { Paused: 'Waiting', ...states };
+  }
+
+  standing(object: T): Standing {
+    const ready = findCondition(object, 'Ready');
+    if (!ready || ready.observedGeneration !== object.metadata.generation) return { state: 'Unknown' };
+    const { status, reason, message } = ready;
+    const usual = status === 'True' ? 'Current' : findCondition(object, 'Stalled') ? 'Blocked' : 'Delivering';
+    const state = this.#states[reason] ?? usual;
+    const changes = object.status?.conditions?.map(({ lastTransitionTime }) => Date.parse(lastTransitionTime)) ?? [];
+    const since = Math.max(...changes);
+    return state === 'Current' ? { state, since } : { state, reason, message, since };
+  }
+
+  /**
+   * Writes the status unless it is equal already, and returns the object as it now is. A Warning tells only what is
+   * new in it, so a restart of knockon repeats none.
+   */
+  async publish(
+    { clock, deliveries, events }: Runtime,
+    client: Client,
+    object: T,
+    update: StatusUpdate<NonNullable<T['status']>>,
+  ): Promise<T> {
+    const resource = this.#resource;
+    const { metadata } = object;
+    const stored = await writeStatus(client, resource, object, update, clock.now());
+    const { state, reason = '', message = '' } = this.standing(stored);
+    if (state !== 'Unknown') deliveries.setState(resource.kind, keyOf(metadata), state, reason);
+    const isFault = (state === 'Stale' || state === 'Blocked') && findCondition(stored, 'Ready')?.status === 'False';
+    if (isFault && findCondition(object, 'Ready')?.message !== message)
+      events.warning({ resource, metadata }, reason, message);
+    return stored;
+  }
+}
