@@ -60,7 +60,7 @@ describe('with the template as recorded', () => {
     const fingerprints = ['2', '1', '2', '1'].map((a) => {
       const now = situation({ a }, { record, template: { digest: 'old', fingerprint: record.fingerprint } });
       const decision = decide(now);
-      return (record = begin(now, decision, decision.owed, 0)).fingerprint;
+      return (record = begin(now, decision, decision.owed, { firstAt: 0, lastAt: 0 })).fingerprint;
     });
     expect(new Set(fingerprints).size).toBe(4);
   });

@@ -4,8 +4,10 @@ import type { Consumed } from '../sources/consumption.ts';
 import type { DigestKey } from '../sources/key.ts';
 import { countsKey, type Reference } from '../sources/reference.ts';
 import { causesOf, type Change, compare, nextFingerprint, OWED, usableSources } from './changes.ts';
+import { withRestart } from './flapping.ts';
 import { actionFor, isHot, type Mode } from './mode.ts';
 import type { OwnedPod } from './pods.ts';
+import type { Noticed } from './quiet.ts';
 import type { Action, Cause, Delivery, DeliveryRecord } from './record.ts';
 import type { TemplateIdentity } from './template.ts';
 
@@ -20,6 +22,8 @@ export interface Situation {
   /** Set if someone else wrote the record (`kubectl rollout undo`) and ours is not remembered: when they did. */
   rewrittenAt?: number | undefined;
   template: TemplateIdentity & { seenAt?: number | undefined };
+  /** Of the object that holds the template. */
+  generation?: number | undefined;
   rollout: Rollout;
   consumption: readonly Consumed[];
   /** When a pass first found the content that `contentOf` names. It stands in where a source has no time of its own. */
@@ -50,7 +54,7 @@ export type PodAges = readonly Pick<OwnedPod, 'createdAt' | 'current' | 'termina
 
 /** Most decisions need no pods. One that does returns a function that finishes it, given them. */
 export function decide(situation: Situation): Decision | ((pods: PodAges) => Decision) {
-  const { key, record: before, consumption, template, patterns, mode } = situation;
+  const { key, record: before, consumption, template, generation, patterns, mode } = situation;
   const samePatterns = before?.key === key.id && before.patterns === patterns;
   const isNew = ({ references }: Consumed): boolean =>
     samePatterns && references.every(({ declared }) => declared === 'pattern');
@@ -99,7 +103,7 @@ export function decide(situation: Situation): Decision | ((pods: PodAges) => Dec
     const unproven = !templateChanged && staying.length === 0 && situation.rollout.replicas > 0;
     return staying.some(predates) || unproven
       ? owe(changes)
-      : leaveTo('rollout', { template: templateChanged ? template.digest : undefined });
+      : leaveTo('rollout', { template: templateChanged ? template.digest : undefined, generation });
   };
 }
 
@@ -108,16 +112,25 @@ export function begin(
   situation: Situation,
   { record }: Decision,
   owed: Owed & { action: Action },
-  seenAt: number,
+  noticed: Noticed,
 ): DeliveryRecord & { delivery: Delivery } {
-  const delivery = { ...deliveryOf(situation, owed.action, owed.causes, owed.changedAt, owed.sources), seenAt };
-  const fingerprint = owed.action === 'restart' ? delivery.id : record.fingerprint;
+  const { now, template, generation = 0 } = situation;
+  const { action, causes, changedAt, sources } = owed;
+  const delivery = deliveryOf(situation, action, causes, changedAt, sources);
+  const isRestart = action === 'restart';
   return {
     ...record,
-    template: situation.template.digest,
-    fingerprint,
-    sources: owed.sources,
-    delivery,
+    template: template.digest,
+    fingerprint: isRestart ? delivery.id : record.fingerprint,
+    sources,
+    delivery: {
+      ...delivery,
+      seenAt: noticed.firstAt,
+      // A borrowed template has the fingerprint already if we died between the two writes.
+      generation: isRestart ? generation + Number(template.fingerprint !== delivery.id) : undefined,
+      finishedAt: action === 'rerun' ? now : undefined,
+    },
+    restarts: isHot(action) ? record.restarts : withRestart(record.restarts, noticed, now),
     pending: undefined,
     hold: undefined,
   };

@@ -1,7 +1,5 @@
 import { begin, decide, type Decision, type Owed, unfinished } from '../../delivery/decide.ts';
-import { withRestart } from '../../delivery/flapping.ts';
 import { holdFor, withProgress } from '../../delivery/holds.ts';
-import { isHot } from '../../delivery/mode.ts';
 import type { OwnedPod } from '../../delivery/pods.ts';
 import type { Noticed } from '../../delivery/quiet.ts';
 import { type Action, type DeliveryRecord } from '../../delivery/record.ts';
@@ -138,14 +136,10 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   ): Promise<undefined> {
     const { runtime, reports, cap } = this.#shared;
     const { managed, situation, pass } = matter;
-    const { workload, holder } = managed;
+    const { workload } = managed;
     const { dryRun } = runtime.settings;
-    const record = begin(situation, decision, owed, noticed.firstAt);
-    if (!isHot(owed.action)) record.restarts = withRestart(record.restarts, noticed, situation.now);
-    if (owed.action === 'restart')
-      record.delivery.generation =
-        (holder.metadata.generation ?? 0) + Number(holder.template?.fingerprint !== record.fingerprint);
-    if (owed.action === 'rerun' || dryRun) record.delivery.finishedAt = situation.now;
+    const begun = begin(situation, decision, owed, noticed);
+    const record = dryRun ? { ...begun, delivery: { ...begun.delivery, finishedAt: situation.now } } : begun;
     try {
       await this.#records.deliver(pass.client, managed, record);
     } catch (error) {
@@ -191,9 +185,6 @@ async function decideOn(matter: Case, warnings: readonly string[]): Promise<Deci
   if (owed && staysSuspended(managed)) {
     return { record: { ...record, template: situation.template.digest, sources: owed.sources, pending: undefined } };
   }
-  const leftToTheirRollout = record.delivery?.action === 'rollout' && record.delivery !== situation.record.delivery;
-  if (record.delivery && leftToTheirRollout)
-    record.delivery = { ...record.delivery, generation: managed.holder.metadata.generation };
   return { record, owed };
 }
 

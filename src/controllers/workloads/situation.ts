@@ -20,7 +20,7 @@ export async function situationOf(
   evidence: Evidence,
   time: Pick<Situation, 'now' | 'clockSkew'>,
 ): Promise<Situation> {
-  const { workload, policy, template } = managed;
+  const { workload, holder, policy, template } = managed;
   const { view, sources } = evidence;
   const { key } = sources;
   const consumption = await readConsumption(
@@ -44,6 +44,7 @@ export async function situationOf(
     record,
     rewrittenAt,
     template,
+    generation: holder.metadata.generation,
     rollout: workload.rollout,
     consumption,
     patterns,
