@@ -7,7 +7,7 @@ import type { EventRecorder } from './events.ts';
 import { type Logger, withFields } from './logger.ts';
 import type { EngineMetrics } from './metrics.ts';
 import { type Priority, WorkQueue } from './queue.ts';
-import type { Read } from './read-index.ts';
+import { type Read, worthKeeping } from './read-index.ts';
 import type { View, Watch } from './view.ts';
 import { DryRunStop } from './write-guard.ts';
 
@@ -160,20 +160,12 @@ export class Loop<T extends KubeObject> {
     };
   }
 
-  /** Keeps one read for each question. A failed pass may have stopped early, so the reads before it stay too. */
+  /** A failed pass may have stopped early, so what was read before it stays too. */
   #keepReads(key: string, reads: Read[], failed: boolean): void {
     const earlier = this.#reads.get(key) ?? [];
-    const topics = new Map<Read['index'], Set<string>>();
-    const kept: Read[] = [];
-    for (const [position, read] of [...reads, ...earlier].entries()) {
-      const asked = topics.get(read.index) ?? new Set<string>();
-      const wanted =
-        position < reads.length ? read.where !== undefined || !asked.has(read.topic) : failed && !asked.has(read.topic);
-      if (wanted) kept.push(read);
-      else read.index.remove(read);
-      if (wanted && (position < reads.length || !read.where)) topics.set(read.index, asked.add(read.topic));
-    }
-    if (kept.length > 0) this.#reads.set(key, kept.slice());
+    const kept = worthKeeping(reads, failed ? earlier : []);
+    for (const read of [...reads, ...earlier]) if (!kept.has(read)) read.index.remove(read);
+    if (kept.size > 0) this.#reads.set(key, [...kept]);
     else this.#reads.delete(key);
   }
 

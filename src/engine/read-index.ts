@@ -13,6 +13,24 @@ export interface Read {
   readonly loop: { wake(key: string): void };
 }
 
+/**
+ * The reads of one pass without repeats, and those `earlier` ones whose topic it has not asked about. Filters cannot
+ * be compared, so a read with one is a repeat only after a read with none.
+ */
+export function worthKeeping(reads: readonly Read[], earlier: readonly Read[]): Set<Read> {
+  const kept = new Set<Read>();
+  const latest = new Map<Read['index'], Map<string, Read>>();
+  for (const read of reads) {
+    const byTopic = latest.get(read.index) ?? new Map<string, Read>();
+    const before = byTopic.get(read.topic);
+    if (before && !before.where) continue;
+    latest.set(read.index, byTopic.set(read.topic, read));
+    kept.add(read);
+  }
+  for (const read of earlier) if (!latest.get(read.index)?.has(read.topic)) kept.add(read);
+  return kept;
+}
+
 /** Knows who has read what from one store, and wakes them when it changes. For sources, this is the reference index. */
 export class ReadIndex<T extends KubeObject> {
   readonly #store: Store<T>;
