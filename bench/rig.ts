@@ -1,6 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -14,6 +13,7 @@ import { installOperator } from '../test/support/operator.ts';
 import { knockon } from '../test/support/programs.ts';
 import { until } from '../test/support/wait.ts';
 import { configMap, secret, uses, workload } from '../test/support/workloads.ts';
+import { usageOf } from './usage.ts';
 
 const NAMESPACES = 100;
 const OPT_INS = {
@@ -232,22 +232,7 @@ export async function startRig() {
 
     stopOperator: () => stopProcess(operator, 'SIGTERM'),
 
-    /** Of the operator's whole process group. Where there is no /proc, the peak is only the present size. */
-    usage() {
-      const rows = execFileSync('ps', ['-A', '-o', 'pgid=,pid=,rss='], { encoding: 'utf8' })
-        .trim()
-        .split('\n')
-        .map((row) => row.trim().split(/\s+/).map(Number));
-      const usage = { megabytes: 0, peakMegabytes: 0, cpu: 0 };
-      for (const [, pid, kibibytes] of rows.filter(([group]) => group === operator.pid)) {
-        const proc = (file) => (existsSync(`/proc/${pid}/${file}`) ? readFileSync(`/proc/${pid}/${file}`, 'utf8') : '');
-        const [userTicks, systemTicks] = proc('stat').split(') ').at(-1).split(' ').slice(11, 13).map(Number);
-        usage.megabytes += (kibibytes * 1024) / 1e6;
-        usage.peakMegabytes += (Number(/VmHWM:\s*(\d+)/.exec(proc('status'))?.[1] ?? kibibytes) * 1024) / 1e6;
-        usage.cpu += (userTicks + systemTicks) * 10;
-      }
-      return usage;
-    },
+    usage: () => usageOf(operator.pid),
 
     async stop() {
       stopping.abort();

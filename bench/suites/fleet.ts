@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { fleetRegistrations } from '../../src/controllers/fleet/schema.ts';
 import {
   configMap,
@@ -13,18 +12,11 @@ import {
 import { startCluster } from '../../test/support/cluster.ts';
 import { startOperator } from '../../test/support/operator.ts';
 import { until } from '../../test/support/wait.ts';
+import { range } from '../rig.ts';
+import { usageOf } from '../usage.ts';
 
 const REGISTRATIONS = 20;
 const FLEET_SIZES = [20, 200];
-
-const range = (length: number) => Array.from({ length }, (_, index) => index);
-
-/** Seconds of CPU, and the peak of resident memory in MB. Linux only. */
-function usageOf(pid: number) {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
-  const peak = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1];
-  return { cpu: (Number(user) + Number(system)) / 100, peak: Number(peak) / 1024 };
-}
 
 /** Every FleetCluster is a namespace of the hub's own server. Every registration puts one ConfigMap in each. */
 async function measure(clusters: number) {
@@ -65,7 +57,8 @@ async function measure(clusters: number) {
       hub.apply(...range(REGISTRATIONS).map((each) => registration(`r${each}`, specOf(`r${each}`)))),
     );
     const change = await fanOut(2, () => hub.apply(secret('variables', { VERSION: '2' })));
-    return { pairs: REGISTRATIONS * clusters, install, change, ...usageOf(operator.process.pid) };
+    const { cpu, peakMegabytes: peak } = usageOf(operator.process.pid);
+    return { pairs: REGISTRATIONS * clusters, install, change, cpu: cpu / 1000, peak };
   } finally {
     await cluster.stop();
   }

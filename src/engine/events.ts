@@ -29,6 +29,8 @@ export interface RecorderOptions {
   instance: string;
 }
 
+export const REPORTER = 'knockon.dev/knockon';
+
 const LONGEST_BACKLOG = 10_000;
 const LONGEST_NOTE = 1000;
 const REPEAT_WARNINGS_AFTER = 30 * MINUTE;
@@ -117,7 +119,7 @@ export class EventRecorder {
       action: reason,
       note: shorten(note, LONGEST_NOTE),
       regarding: { apiVersion, kind, name, namespace, uid },
-      reportingController: 'knockon.dev/knockon',
+      reportingController: REPORTER,
       reportingInstance: this.#options.instance.slice(0, 128),
     };
     if (type === 'Warning' && (await client.get(events, event.metadata, { metadataOnly: true }))) return;

@@ -11,6 +11,8 @@ export interface HttpRequest {
   body?: string | Uint8Array | undefined;
   /** PEM certificates to trust instead of the system's. */
   ca?: string | Buffer | undefined;
+  /** An HTTP proxy to go through. */
+  proxy?: http.Agent | undefined;
   /** For the whole exchange, the reply's body included. Default: 30 s. */
   deadline?: number | undefined;
   /** In bytes. Default: 1 MiB. */
@@ -91,14 +93,14 @@ function httpUrlOf(text: URL | string): URL {
   throw new HttpError('bad-request', 'the address is not an http:// or https:// URL');
 }
 
-function open(url: URL, { method = 'GET', headers = {}, body, ca, signal }: HttpRequest): http.ClientRequest {
+function open(url: URL, { method = 'GET', headers = {}, body, ca, proxy, signal }: HttpRequest): http.ClientRequest {
   const given = Object.entries(headers).filter(([, value]) => value !== undefined);
   try {
     return (url.protocol === 'http:' ? http : https).request(url, {
       method,
       ca,
       signal,
-      agent: false,
+      agent: proxy ?? false,
       headers: {
         'user-agent': 'knockon',
         ...Object.fromEntries(given),

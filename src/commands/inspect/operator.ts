@@ -38,15 +38,15 @@ export function operatorRunWith(
   }
 }
 
-/** Of several, it picks one that runs and that watches the namespace `about`. */
-export async function findOperator(
+/** Never empty. First come those that watch the namespace `about`, and of them those that run. */
+export async function findOperators(
   client: Client,
   namespace: string | undefined,
   about: string | undefined,
-): Promise<Operator> {
+): Promise<[Operator, ...Operator[]]> {
   const unknown = { settings: operatorRunWith([], namespace).settings };
   const found = await findLeases(client, namespace);
-  if (!found) return { presence: 'hidden', ...unknown };
+  if (!found) return [{ presence: 'hidden', ...unknown }];
   const now = client.transport.serverTime(systemClock.now());
   const operators = found.map(({ metadata, spec }): Operator => {
     const presence =
@@ -62,9 +62,15 @@ export async function findOperator(
       return { presence, settings: operatorRunWith([], metadata.namespace).settings };
     }
   });
-  const rank = ({ presence, settings }: Operator): number =>
-    2 * Number(about === undefined || (settings.namespaces?.includes(about) ?? true)) + Number(presence === 'running');
-  return operators.sort((a, b) => rank(b) - rank(a))[0] ?? { presence: 'absent', ...unknown };
+  const rank = (operator: Operator): number =>
+    2 * Number(watches(operator, about)) + Number(operator.presence === 'running');
+  const [first, ...others] = operators.sort((a, b) => rank(b) - rank(a));
+  return [first ?? { presence: 'absent', ...unknown }, ...others];
+}
+
+/** With no namespace: whether it watches any. */
+export function watches({ settings }: Operator, namespace: string | undefined): boolean {
+  return namespace === undefined || (settings.namespaces?.includes(namespace) ?? true);
 }
 
 type Lease = NonNullable<typeof leases.objectType>;

@@ -1,10 +1,10 @@
 import { PAUSE_CONFIG_MAP, pauseKey } from '../../delivery/pause.ts';
 import { systemClock } from '../../kube/clock.ts';
-import { ExplainedError, hasStatus } from '../../kube/errors.ts';
+import { ExplainedError, unlessStatus } from '../../kube/errors.ts';
 import { formatTime, type ObjectName } from '../../kube/objects.ts';
 import { configMaps } from '../../kube/resources.ts';
 import type { ClusterFlags, ResumeFlags } from './flags.ts';
-import { findOperator } from './operator.ts';
+import { findOperators, type Operator, watches } from './operator.ts';
 import { print, printNotes } from './output.ts';
 import { Examiner } from './standings.ts';
 import { readStatus, statusTable } from './status.ts';
@@ -12,13 +12,15 @@ import { connect, type Connection } from './survey.ts';
 
 export async function pause(flags: ClusterFlags): Promise<void> {
   const connection = await connect(flags);
-  const name = await pauseConfigMap(connection);
+  const { client } = connection;
   const data = { [pauseKey(flags.namespace)]: formatTime(systemClock.now()) };
-  try {
-    await connection.client.create(configMaps, { apiVersion: 'v1', kind: 'ConfigMap', metadata: name, data });
-  } catch (error) {
-    if (!hasStatus(error, 409)) throw error;
-    await connection.client.patch(configMaps, name, { data });
+  for (const operator of await operatorsFor(connection)) {
+    const metadata = pauseConfigMapOf(operator);
+    const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
+    if (!(await unlessStatus(client.create(configMaps, manifest), 409)))
+      await client.patch(configMaps, metadata, { data });
+    if (operator.presence === 'absent')
+      printNotes([`no knockon has run in namespace ${metadata.namespace}, so this holds only one that starts there`]);
   }
   const [where, flag] = flags.namespace
     ? [`in namespace ${flags.namespace}`, ` -n ${flags.namespace}`]
@@ -28,27 +30,40 @@ export async function pause(flags: ClusterFlags): Promise<void> {
 
 export async function resume(flags: ResumeFlags): Promise<void> {
   const connection = await connect({ ...flags, allNamespaces: flags.namespace === undefined });
-  const name = await pauseConfigMap(connection);
-  const pauses = Object.keys((await connection.client.get(configMaps, name))?.data ?? {});
-  if (flags.namespace && pauses.includes(pauseKey(undefined))) {
-    throw new ExplainedError('everything is paused, which only "knockon resume" with no -n ends');
+  const { client } = connection;
+  const endings: { name: ObjectName; keys: string[] }[] = [];
+  for (const name of (await operatorsFor(connection)).map(pauseConfigMapOf)) {
+    const pauses = Object.keys((await client.get(configMaps, name))?.data ?? {});
+    if (flags.namespace && pauses.includes(pauseKey(undefined)))
+      throw new ExplainedError('everything is paused, which only "knockon resume" with no -n ends');
+    const keys = pauses.filter((key) => flags.namespace === undefined || key === pauseKey(flags.namespace));
+    if (keys.length > 0) endings.push({ name, keys });
   }
-  const ending = pauses.filter((key) => flags.namespace === undefined || key === pauseKey(flags.namespace));
-  if (ending.length === 0) return print('Nothing is paused.');
+  if (endings.length === 0) return print('Nothing is paused.');
 
-  const { dependents, notes } = await readStatus(connection, new Examiner(connection.client));
+  const { dependents, notes } = await readStatus(connection, new Examiner(client));
   const held = dependents.filter(({ reason }) => reason === 'Paused' || reason === 'QuietPeriod');
   print(...(held.length > 0 ? ['Resuming releases:', ...statusTable(held, true)] : ['No delivery is being held.']));
   printNotes(notes);
   if (flags.dryRun) return;
-  await connection.client.patch(configMaps, name, { data: Object.fromEntries(ending.map((key) => [key, null])) });
+  for (const { name, keys } of endings)
+    await client.patch(configMaps, name, { data: Object.fromEntries(keys.map((key) => [key, null])) });
   print('Resumed.');
 }
 
-async function pauseConfigMap({ client, flags }: Connection): Promise<ObjectName> {
-  const { presence, settings } = await findOperator(client, flags.operatorNamespace, flags.namespace);
-  if (!flags.operatorNamespace && (presence === 'absent' || presence === 'hidden')) {
+/** A cluster may have several, and an emergency stop must reach all that could deliver. */
+async function operatorsFor({ client, flags }: Connection): Promise<Operator[]> {
+  const operators = await findOperators(client, flags.operatorNamespace, flags.namespace);
+  if (flags.operatorNamespace) return operators;
+  const [{ presence }] = operators;
+  if (presence === 'absent' || presence === 'hidden')
     throw new ExplainedError('cannot find where knockon runs; pass --operator-namespace');
-  }
+  const watching = operators.filter((operator) => watches(operator, flags.namespace));
+  if (watching.length === 0)
+    throw new ExplainedError(`no knockon watches namespace ${flags.namespace}; check its name`);
+  return watching;
+}
+
+function pauseConfigMapOf({ settings }: Operator): ObjectName {
   return { namespace: settings.operatorNamespace, name: PAUSE_CONFIG_MAP };
 }

@@ -7,11 +7,18 @@ import type { SourceReader } from '../../sources/sources.ts';
 
 export type FetchSource = (source: SourceId) => Promise<SourceObject | undefined> | SourceObject | undefined;
 
+interface Fetched {
+  version: string | View;
+  state: Promise<SourceState | undefined>;
+  /** Kept only if it was asked for. */
+  content?: Promise<SourceContent | undefined>;
+}
+
 /** Digests each version of a source once, from wherever `fetch` finds it. */
 export class FetchedSources implements SourceReader {
   readonly key: DigestKey;
   readonly #fetch: FetchSource;
-  readonly #states = new Map<string, { version: string | View; state: Promise<SourceState | undefined> }>();
+  readonly #fetched = new Map<string, Fetched>();
 
   constructor(key: DigestKey, fetch: FetchSource) {
     this.key = key;
@@ -19,17 +26,27 @@ export class FetchedSources implements SourceReader {
   }
 
   state(view: View, source: SourceId): Promise<SourceState | undefined> {
-    // What a snapshot does not list is fetched once for that snapshot.
-    const version = view.get(sourceMetadata[source.kind], source)?.metadata.resourceVersion ?? view;
-    const known = this.#states.get(sourceName(source));
-    if (known?.version === version) return known.state;
-    const state = this.content(view, source).then((content) => content?.state);
-    this.#states.set(sourceName(source), { version, state });
-    return state;
+    return this.#read(view, source, false).state;
   }
 
-  async content(_view: View, source: SourceId): Promise<SourceContent | undefined> {
-    const object = await this.#fetch(source);
-    return object && contentOf(source, object, stateOf(this.key, source, object));
+  async content(view: View, source: SourceId): Promise<SourceContent | undefined> {
+    return this.#read(view, source, true).content;
+  }
+
+  #read(view: View, source: SourceId, withValues: boolean): Fetched {
+    const name = sourceName(source);
+    // What a snapshot does not list is fetched once for that snapshot.
+    const version = view.get(sourceMetadata[source.kind], source)?.metadata.resourceVersion ?? view;
+    const known = this.#fetched.get(name);
+    if (known?.version === version && (known.content ?? !withValues)) return known;
+
+    const content = Promise.resolve(this.#fetch(source)).then(
+      (object) => object && contentOf(source, object, stateOf(this.key, source, object)),
+    );
+    const fetched = { version, state: content.then((found) => found?.state), ...(withValues && { content }) };
+    this.#fetched.set(name, fetched);
+    // A failure may pass, so the next look asks again.
+    fetched.state.catch(() => this.#fetched.delete(name));
+    return fetched;
   }
 }

@@ -15,12 +15,17 @@ export interface Status {
   partial: boolean;
 }
 
+/** Each look lists the cluster again, so a large one is left in peace for this many times as long as a look takes. */
+const REST_PER_LOOK = 3;
+
 export async function status(names: string[], flags: StatusFlags): Promise<void> {
   const connection = await connect(flags);
   const examiner = new Examiner(connection.client);
+  const look = (): Promise<Status> => readStatus(connection, examiner, { names, mustSeeAll: flags.wait });
   const giveUpAt = clock.elapsed() + flags.timeout;
   let shown: Status | undefined;
-  let now = await readStatus(connection, examiner, names);
+  let lookedAt = clock.elapsed();
+  let now = await look();
   for (;;) {
     const behind = now.dependents.filter(({ state }) => state !== 'Current');
     const allCurrent = behind.length === 0 && now.operator === 'running';
@@ -35,8 +40,10 @@ export async function status(names: string[], flags: StatusFlags): Promise<void>
     }
     if (isLast) return;
 
-    await sleep(clock, SECOND);
-    now = await readStatus(connection, examiner, names).catch((error: unknown) => {
+    const rest = Math.max(SECOND, REST_PER_LOOK * (clock.elapsed() - lookedAt));
+    await sleep(clock, flags.wait ? Math.min(rest, giveUpAt - clock.elapsed()) : rest);
+    lookedAt = clock.elapsed();
+    now = await look().catch((error: unknown) => {
       if (!isPassing(error) && !hasStatus(error, 410)) throw error;
       return { ...now, notes: [`${error.message}; retrying`] };
     });
@@ -46,7 +53,7 @@ export async function status(names: string[], flags: StatusFlags): Promise<void>
 export async function readStatus(
   connection: Connection,
   examiner: Examiner,
-  names: readonly string[] = [],
+  { names = [], mustSeeAll = false }: { names?: readonly string[]; mustSeeAll?: boolean | undefined } = {},
 ): Promise<Status> {
   const namespace = connection.flags.allNamespaces ? undefined : connection.namespace;
   const surveyed = await survey(connection, { namespace: names.length > 0 ? undefined : namespace });
@@ -54,6 +61,11 @@ export async function readStatus(
     names.length > 0
       ? names.map((name) => findDependent(name, surveyed, connection.namespace))
       : dependentsIn(surveyed.view, surveyed.kinds, namespace);
+  if (mustSeeAll && names.length === 0 && surveyed.unlisted.length > 0) {
+    throw new ExplainedError(
+      `cannot tell whether all are current, since you may not list ${surveyed.unlisted.join(', ')}; name the dependents to wait for`,
+    );
+  }
   const standings = await examiner.examine(surveyed, dependents);
   const reports = dependents.flatMap((dependent, index) => {
     const standing = standings[index];

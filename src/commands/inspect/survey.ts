@@ -8,7 +8,7 @@ import { Transport } from '../../kube/transport.ts';
 import { findCredentials } from '../connect.ts';
 import { type KnownKind, loadKinds, watchesFor } from './dependents.ts';
 import type { ClusterFlags } from './flags.ts';
-import { findOperator, noteOn, type Operator } from './operator.ts';
+import { findOperators, noteOn, type Operator } from './operator.ts';
 import { Snapshot } from './snapshot.ts';
 
 /** A cluster, reached with the user's own rights. */
@@ -27,6 +27,8 @@ export interface Survey {
   notes: Set<string>;
   /** Whether something could not be read. */
   partial: boolean;
+  /** The enabled kinds of dependent that could not be listed in full. */
+  unlisted: string[];
 }
 
 export interface Reach {
@@ -49,10 +51,8 @@ export async function connect(flags: ClusterFlags): Promise<Connection> {
 
 /** Lists all that any controller's references rest on. Of sources it takes only the metadata. */
 export async function survey({ client, flags, namespace: home }: Connection, reach: Reach = {}): Promise<Survey> {
-  const operator = {
-    ...(await findOperator(client, flags.operatorNamespace, flags.allNamespaces ? undefined : home)),
-    ...reach.operator,
-  };
+  const [found] = await findOperators(client, flags.operatorNamespace, flags.allNamespaces ? undefined : home);
+  const operator = { ...found, ...reach.operator };
   const kinds = await loadKinds(operator);
   const view = new Snapshot(watchesFor(kinds));
   const discovery = new Discovery(client);
@@ -91,5 +91,10 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
     notes.add(
       `left out beyond namespace ${home}, since you may not list them there: ${seenAtHomeOnly.sort().join(', ')}`,
     );
-  return { operator, kinds, view, notes, partial: unseen.length + seenAtHomeOnly.length > 0 };
+  const missed = [...unseen, ...seenAtHomeOnly];
+  const unlisted = kinds
+    .filter((kind) => kind.enabled && kind.standing !== undefined)
+    .map(({ watch }) => resourceName(watch.resource))
+    .filter((name) => missed.includes(name));
+  return { operator, kinds, view, notes, partial: missed.length > 0, unlisted };
 }

@@ -1,13 +1,20 @@
+import * as z from 'zod';
 import type { Standing } from '../../controllers/controller.ts';
 import { describeCauses } from '../../delivery/record.ts';
-import { formatTime } from '../../kube/objects.ts';
+import { REPORTER } from '../../engine/events.ts';
+import type { Client } from '../../kube/client.ts';
+import { unlessStatus } from '../../kube/errors.ts';
+import { formatTime, type KubeObject } from '../../kube/objects.ts';
+import { events } from '../../kube/resources.ts';
 import { sourceName } from '../../sources/reference.ts';
-import { byRoute, describeKeys, displayName, idOf, isIgnored } from './dependents.ts';
+import { byRoute, describeKeys, displayName, idOf, isIgnored, isOurs } from './dependents.ts';
 import type { ClusterFlags, OutputFlags } from './flags.ts';
 import { plain, print, printedAsData, printNotes, table } from './output.ts';
 import { Examiner, reportOf } from './standings.ts';
 import { findDependent } from './status.ts';
 import { connect, survey } from './survey.ts';
+
+const toldSchema = z.object({ reason: z.string(), note: z.string(), eventTime: z.iso.datetime() });
 
 export async function why(name: string, flags: ClusterFlags & OutputFlags): Promise<void> {
   const connection = await connect(flags);
@@ -36,12 +43,14 @@ export async function why(name: string, flags: ClusterFlags & OutputFlags): Prom
     startedAt: formatTime(last.startedAt),
     finishedAt: last.finishedAt && formatTime(last.finishedAt),
   };
+  const lastEvent = isOurs(kind) ? await lastEventOf(connection.client, object) : undefined;
   const data = {
     ...idOf(dependent),
     managed: standing !== undefined,
     ...report,
     consumes,
     lastDelivery,
+    lastEvent,
     notes: [...surveyed.notes],
   };
   if (printedAsData(flags.output, data)) return;
@@ -54,6 +63,10 @@ export async function why(name: string, flags: ClusterFlags & OutputFlags): Prom
     ],
     report?.onChange && ['On change:', report.onChange],
     standing?.onChange && ['Last delivery:', describeDelivery(last)],
+    lastEvent && [
+      'Last delivery:',
+      `${lastEvent.reason} at ${formatTime(Date.parse(lastEvent.eventTime))}: ${lastEvent.note}`,
+    ],
     ...(report?.warnings ?? []).map((warning) => ['Warning:', warning]),
   ].filter((row) => Array.isArray(row));
   const routes = consumes.map((each) => [
@@ -74,6 +87,17 @@ export async function why(name: string, flags: ClusterFlags & OutputFlags): Prom
       : ['  It uses no ConfigMap or Secret.']),
   );
   printNotes(surveyed.notes);
+}
+
+/** Our own kinds keep no cause of their last delivery, but its Event has it for as long as the cluster keeps that. */
+async function lastEventOf(client: Client, { metadata }: KubeObject): Promise<z.infer<typeof toldSchema> | undefined> {
+  const fieldSelector = `regarding.uid=${metadata.uid},type=Normal,reportingController=${REPORTER}`;
+  const found = await unlessStatus(
+    client.list(events, { namespace: metadata.namespace ?? 'default', fieldSelector }),
+    403,
+  );
+  const told = (found ?? []).flatMap((event) => toldSchema.safeParse(event).data ?? []);
+  return told.sort((a, b) => (a.eventTime < b.eventTime ? -1 : 1)).at(-1);
 }
 
 function describeDelivery(delivery: Standing['lastDelivery']): string {

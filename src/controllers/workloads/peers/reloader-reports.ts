@@ -1,7 +1,7 @@
-import http from 'node:http';
-import https from 'node:https';
 import { Counter } from 'prom-client';
-import { SECOND } from '../../../kube/clock.ts';
+import { type Clock, SECOND } from '../../../kube/clock.ts';
+import { ExplainedError } from '../../../kube/errors.ts';
+import { sendHttp } from '../../../kube/http.ts';
 import type { SourceId } from '../../../sources/reference.ts';
 import type { Runtime } from '../../controller.ts';
 import type { AlertSettings } from '../../workload-settings.ts';
@@ -34,17 +34,17 @@ export class ReloaderReports {
 
   /** Returns at once: the webhook is called in the background, once, with no retry. */
   delivered(workload: Workload, sources: readonly SourceId[]): void {
-    const { log, settings } = this.#runtime;
+    const { clock, log, settings } = this.#runtime;
     const { alerts } = settings.workloads;
     this.#executed.inc({ success: 'true' });
     if (!alerts || this.#backlog >= LONGEST_BACKLOG) return;
     this.#backlog++;
     const alert = alertFor(alerts, workload, sources);
     this.#sending = this.#sending
-      .then(() => post(alerts, alert))
-      // The URL is a credential, and Node's own messages may quote it.
-      .catch((error: NodeJS.ErrnoException) =>
-        log.warn({ cause: error.code ?? error.name }, 'the alert webhook failed'),
+      .then(() => post(clock, alerts, alert))
+      // The URL is a credential, and only our own messages are sure not to quote its path.
+      .catch((error: unknown) =>
+        log.warn({}, `the alert webhook failed${error instanceof ExplainedError ? `: ${error.message}` : ''}`),
       )
       .finally(() => this.#backlog--);
   }
@@ -70,13 +70,14 @@ export function alertFor(
   return sink === 'teams' || sink === 'gchat' ? json({ text }) : { type: 'text/plain', body: text.replaceAll('*', '') };
 }
 
-async function post({ url, proxy }: AlertSettings, { type, body }: Alert): Promise<void> {
-  const agent = proxy ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy) : false;
-  const options = { method: 'POST', agent, headers: { 'content-type': type }, signal: AbortSignal.timeout(DEADLINE) };
-  const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-    (/^https:/i.test(url) ? https : http).request(url, options, resolve).on('error', reject).end(body);
+async function post(clock: Clock, { url, proxy }: AlertSettings, { type, body }: Alert): Promise<void> {
+  const { status } = await sendHttp(clock, {
+    method: 'POST',
+    url,
+    headers: { 'content-type': type },
+    body,
+    proxy: proxy ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy) : undefined,
+    deadline: DEADLINE,
   });
-  response.destroy();
-  if ((response.statusCode ?? 0) >= 300)
-    throw Object.assign(new Error('refused'), { code: `HTTP ${response.statusCode}` });
+  if (status >= 300) throw new ExplainedError(`it answered with HTTP status ${status}`);
 }
