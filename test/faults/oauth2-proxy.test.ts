@@ -6,13 +6,16 @@ import { startCluster } from '../support/cluster.ts';
 import { Playground, secret } from '../support/workloads.ts';
 import { isRolledOut } from '../../src/controllers/oauth2-proxy/health.ts';
 import { PROGRESS } from '../../src/delivery/pod-progress.ts';
+import { findProgram } from '../support/programs.ts';
 import { testUnderFaults } from './under-faults.ts';
 
-const cluster = await startCluster({ controllerManager: true });
+const controllerManager = (await findProgram('kube-controller-manager')) !== undefined;
+const cluster = await startCluster({ controllerManager });
 afterAll(() => cluster.stop());
 standInForKubelet(cluster);
 
 testUnderFaults('oauth2-proxy', cluster, {
+  skip: !controllerManager,
   isolated: true,
   expected: { rollouts: 2, config: { 'config.cfg': 'a = 2' }, cookieSecretKept: true, reason: 'RolledOut' },
   async prepare(marker) {

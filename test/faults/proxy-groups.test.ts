@@ -5,14 +5,17 @@ import { configMaps, pods, roles, secrets, services } from '../../src/kube/resou
 import { TestGroup } from '../cluster/proxy-groups/test-group.ts';
 import { TailscaleApi } from '../stand-ins/tailscale-api.ts';
 import { startCluster } from '../support/cluster.ts';
+import { findProgram } from '../support/programs.ts';
 import { testUnderFaults } from './under-faults.ts';
 
-const cluster = await startCluster({ controllerManager: true });
+const controllerManager = (await findProgram('kube-controller-manager')) !== undefined;
+const cluster = await startCluster({ controllerManager });
 afterAll(() => cluster.stop());
 
 const target = (name) => ({ name, ip: '100.64.9.9', ports: [{ port: 80 }] });
 
 testUnderFaults('proxy-groups', cluster, {
+  skip: !controllerManager,
   expected: {
     rollouts: 1,
     nudgedTwice: true,

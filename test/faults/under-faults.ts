@@ -36,6 +36,8 @@ export interface Scenario {
   expected: object;
   /** Set it if each run's operator watches only that run's namespaces, so that runs can overlap. */
   isolated?: boolean;
+  /** Set it if the machine lacks a program that the scenario needs. */
+  skip?: boolean;
 }
 
 /** `sample` (the default), `crashes` or `all`. KNOCKON_SEED draws another sample, and other steps to strike at. */
@@ -51,7 +53,7 @@ export function testUnderFaults(name: string, cluster: TestCluster, scenario: Sc
       { seed: draws++, numRuns: 1 },
     )[0];
 
-  describe(name, () => {
+  describe.skipIf(scenario.skip)(name, () => {
     let clean: Awaited<ReturnType<typeof play>>;
     const check = async (disturbance: Disturbance) => {
       const step = pick([...Array(clean.steps).keys()].slice(clean.steps > 1 ? 1 : 0), 1)[0];

@@ -280,6 +280,9 @@ crds:
                   description: What knockon last found.
                   type: object
                   properties:
+                    fingerprint:
+                      description: A keyed digest of what the endpoints were last told to hold. Absent while a reference has a problem.
+                      type: string
                     certificates:
                       description: How many certificates are served.
                       type: integer

@@ -122,7 +122,10 @@ const problemStatus = z.object({
 });
 
 const status = {
-  fingerprint: z.string().optional().describe('A keyed digest of what the endpoints were last told to hold.'),
+  fingerprint: z
+    .string()
+    .optional()
+    .describe('A keyed digest of what the endpoints were last told to hold. Absent while a reference has a problem.'),
   certificates: z.int().optional().describe('How many certificates are served.'),
   endpoints: z.array(endpointStatus).optional().describe('Each place that is pushed to.'),
   problemCount: z.int().optional().describe('How many problems there are.'),

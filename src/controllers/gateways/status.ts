@@ -76,7 +76,8 @@ export function summarise(
   const verdict =
     obstacle ?? endpointVerdict(reports) ?? refusalVerdict(problems, target) ?? readyVerdict(synced, trouble);
   const status: Summary['status'] = {
-    fingerprint: plan.fingerprint,
+    // With a broken Secret it would cover content that only this process remembers, and a restart would rewrite it.
+    fingerprint: plan.problems.length === 0 ? plan.fingerprint : undefined,
     certificates: expiries.length,
     endpoints: [...reports].map(([address, { state, message, expiries }]) => ({
       address,

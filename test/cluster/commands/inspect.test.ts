@@ -147,6 +147,10 @@ describe.concurrent('status', () => {
 
     const seen = await json(['status'], { env });
     expect([states(seen), seen.partial]).toEqual([{ web: 'Unknown Unchecked' }, true]);
+    expect(await run(['status', '--wait'], { env })).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/cannot tell whether all are current, .*statefulsets\.apps/),
+    });
     const { code, stdout, stderr } = await run(['who', 'secret/db'], { env });
     expect([code, stdout]).toEqual([0, expect.stringContaining('deployment/web')]);
     expect(stderr).toMatch(/may not list them: .*statefulsets\.apps[^]*beyond namespace .*deployments\.apps/);

@@ -456,7 +456,9 @@ describe.skipIf(!controllerManager)('one after another', () => {
         ? { respond: { status: 403, body: JSON.stringify({ message: atob(JSON.parse(body).data['cap-106.hujson']) }) } }
         : undefined;
     await group.create({ replicas: 1 });
-    expect(await group.reaches('RequestRefused')).toBe('cannot write Secret knockon-proxies/denied-0-config: HTTP 403');
+    expect(await group.reaches('RequestRefused')).toBe(
+      'The API server refused knockon, which keeps trying: cannot write Secret knockon-proxies/denied-0-config: HTTP 403',
+    );
     operator.proxy.intercept = () => undefined;
     await group.reaches('ProxyGroupCreating');
     expect(group.server.keys).toHaveLength(1);
@@ -487,7 +489,6 @@ describe.skipIf(!controllerManager)('one after another', () => {
     const from = operator.writes.length;
     await operator.restart();
     await operator.idle();
-    // What is still wrong is warned of again.
     expect(operator.writes.slice(from)).toEqual([]);
 
     const read = () => client.get(statefulSets, { namespace, name: 'rolling' });

@@ -151,6 +151,21 @@ describe.concurrent.skipIf(!hasControllers)("with Kubernetes' own controllers", 
     },
   );
 
+  test.for([
+    ['http://:8080/reload', { hostNetwork: true }, 'A hostNetwork pod is never called'],
+    ['signal:SIGHUP', { shareProcessNamespace: true }, 'PID 1 is not the app'],
+  ])('%s is refused on a pod with %j, which stays untouched', async ([onChange, spec, why], { expect }) => {
+    const { container, pod } = uses.volume({ configMap: { name: 'app' } });
+    const annotations = { 'knockon.dev/on-change': onChange };
+    const { play, operator } = await open({ annotations, container, pod: { ...pod, ...spec } });
+    await play.setKeys('app', { a: '2' });
+    expect(await play.event('web', 'ReloadRefused')).toMatchObject({
+      type: 'Warning',
+      note: expect.stringContaining(why),
+    });
+    expect([play.rollouts('web'), operator.writes.filter(({ path }) => path.includes('/pods/'))]).toEqual([0, []]);
+  });
+
   test('a delivery that is owed stays owed when the key is lost', async ({ expect }) => {
     const { play, operator } = await open({
       annotations: { 'knockon.dev/on-change': 'restart', 'knockon.dev/window': '0 0 29 2 * 1m' },

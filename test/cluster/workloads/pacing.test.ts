@@ -192,6 +192,21 @@ describe.concurrent('pacing', () => {
     await expect.poll(() => play.rollouts('next')).toBe(1);
   });
 
+  test('an eviction that gets nowhere gives its place to the next', async ({ expect }) => {
+    const { play } = await open('--max-concurrent-rollouts=1', '--rollout-timeout=2s');
+    await play.adopt(
+      configMap('first', { a: '1' }),
+      configMap('next', { a: '1' }),
+      paced('first', { 'on-change': 'evict' }, 'first'),
+      paced('next', {}, 'next'),
+    );
+    await play.setKeys('first', { a: '2' });
+    await until(() => play.record('first').delivery);
+    await play.setKeys('next', { a: '2' });
+    await until(() => play.rollouts('next') === 1);
+    expect(play.record('first').hold.reason).toBe('RolloutFailed');
+  });
+
   test('--rollout-timeout fails a kind that has no deadline of its own', async ({ expect }) => {
     const { play } = await open('--rollout-timeout=1s');
     await play.adopt(configMap('app', { a: '1' }), workload('db', { kind: 'StatefulSet', ...uses.all('app') }));

@@ -237,6 +237,28 @@ describe.concurrent('in place of Reloader or Wave', () => {
       });
   });
 
+  test('its webhook goes through ALERT_WEBHOOK_PROXY, and a failure is logged without its path', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const tunnels = [];
+    const proxy = createServer().on('connect', ({ url }, socket) => {
+      tunnels.push(url);
+      socket.on('error', () => undefined).end('HTTP/1.1 502 Bad Gateway\r\n\r\n');
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void proxy.close());
+    const env = {
+      ALERT_ON_RELOAD: 'true',
+      ALERT_WEBHOOK_URL: 'https://127.0.0.1:1/credential',
+      ALERT_WEBHOOK_PROXY: `http://127.0.0.1:${proxy.address().port}`,
+    };
+    const { play, operator } = await open([], { env });
+    await play.settle();
+    await expect.poll(() => operator.log).toContain('the alert webhook failed: it answered with HTTP status 502');
+    expect([tunnels[0], operator.log.includes('credential')]).toEqual(['127.0.0.1:1', false]);
+  });
+
   test('a CronJob is launched and a Job re-run once for each change, and only if annotated', async ({ expect }) => {
     const { play, operator } = await open(['--auto-reload-all']);
     const template = {
