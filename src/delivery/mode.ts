@@ -7,7 +7,7 @@ export type Mode =
   | { action: 'http'; port: number | string; path: string }
   | { action: 'signal'; signal: string };
 
-export const MODE_SPELLINGS = 'restart, refresh, http://:PORT/PATH, signal:SIGHUP, evict, notify or never';
+const MODE_SPELLINGS = 'restart, refresh, http://:PORT/PATH, signal:SIGHUP, evict, notify or never';
 
 /** Those that programs use to mean "reload". The rest end or stop a process. */
 const SIGNALS = ['HUP', 'USR1', 'USR2', 'WINCH', 'ALRM', 'CONT'];

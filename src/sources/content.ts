@@ -2,8 +2,8 @@ import { managersOf } from '../engine/managed-fields.ts';
 import type { DigestKey } from './key.ts';
 import { type SourceId, type SourceObject, splitList } from './reference.ts';
 
-export const IGNORE_KEYS = 'knockon.dev/ignore-keys';
-export const URGENT = 'knockon.dev/urgent';
+const IGNORE_KEYS = 'knockon.dev/ignore-keys';
+const URGENT = 'knockon.dev/urgent';
 
 /** A source's values by key, `binaryData` included. */
 export type SourceData = ReadonlyMap<string, Buffer>;

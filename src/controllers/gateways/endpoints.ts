@@ -4,7 +4,7 @@ import { bareMetadata, keyOf } from '../../kube/objects.ts';
 import { defineResource, services } from '../../kube/resources.ts';
 import type { TargetSpec } from './schema.ts';
 
-export const endpointSlices = defineResource<EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
+const endpointSlices = defineResource<EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
 
 function portsOf(
   ports: readonly { name?: string; port?: number }[] | null | undefined,

@@ -8,7 +8,7 @@ import type { Obstacle } from './obstacle.ts';
 import type { ProxyPod } from './watches.ts';
 
 /** Tailscale 1.80. */
-export const RELOADS_FROM = 110;
+const RELOADS_FROM = 110;
 
 export interface Situation {
   observed: Observed;
