@@ -1,0 +1,152 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, test } from 'vitest';
+import { sameJson } from '../../../src/kube/json.ts';
+import { formatYaml } from '../../../src/kube/manifests.ts';
+import { deployments } from '../../../src/kube/resources.ts';
+import { startCluster } from '../../support/cluster.ts';
+import { knockonCommand } from '../../support/command.ts';
+import { controlPlanePrograms, findProgram } from '../../support/programs.ts';
+import { configMap, uses, workload } from '../../support/workloads.ts';
+
+const cluster = await startCluster();
+afterAll(() => cluster.stop());
+const helm = await findProgram('helm', 'kubernetes-helm');
+
+const asYaml = (manifests) => manifests.map(formatYaml).join('---\n');
+const kubectlApply =
+  (...flags) =>
+  (namespace, manifests) =>
+    cluster.run(join(controlPlanePrograms, 'kubectl'), ['apply', '-n', namespace, '-f-', ...flags], asYaml(manifests));
+const helmUpgrade =
+  (...flags) =>
+  (namespace, manifests) => {
+    const chart = join(cluster.access.folder, namespace);
+    mkdirSync(join(chart, 'templates'), { recursive: true });
+    writeFileSync(join(chart, 'Chart.yaml'), 'apiVersion: v2\nname: shop\nversion: 1.0.0\n');
+    writeFileSync(join(chart, 'templates/all.yaml'), asYaml(manifests));
+    return cluster.run(helm, ['upgrade', '--install', 'shop', chart, '-n', namespace, ...flags]);
+  };
+async function plan(namespace, manifests) {
+  const args = ['plan', '-f', '-', '-n', namespace, '-o', 'json'];
+  return JSON.parse((await knockonCommand(cluster, args, { input: asYaml(manifests) })).stdout);
+}
+
+const variable = (name) => ({ name, value: '1' });
+const fullOfDefaults = {
+  container: {
+    image: 'registry.test:5000/app',
+    ports: [{ containerPort: 80 }],
+    env: [
+      { name: 'EMPTY', value: '' },
+      { name: 'POD', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+      { name: 'CPU', valueFrom: { resourceFieldRef: { resource: 'limits.cpu' } } },
+    ],
+    args: [],
+    livenessProbe: { httpGet: { port: 80 }, initialDelaySeconds: 0 },
+    readinessProbe: { grpc: { port: 80 } },
+    resources: { limits: { cpu: 0.5, 'example.test/gpu': 1 } },
+    volumeMounts: [{ name: 'host', mountPath: '/host', readOnly: false }],
+  },
+  pod: {
+    serviceAccountName: 'app',
+    hostNetwork: false,
+    nodeSelector: {},
+    volumes: [
+      { name: 'host', hostPath: { path: '/tmp' } },
+      { name: 'bare' },
+      { name: 'token', projected: { sources: [{ serviceAccountToken: { path: 'token' } }] } },
+    ],
+  },
+};
+const scratch = { pod: { volumes: [{ name: 'scratch', emptyDir: { sizeLimit: '1024Mi' } }] } };
+const addVariable = { spec: { containers: [{ name: 'app', env: [variable('THEIRS')] }] } };
+const restarted = { metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': 'then' } } };
+
+/** By name: the first manifest, the second, and what someone else does to the template in between. */
+const EDITS = {
+  defaults: [fullOfDefaults, fullOfDefaults],
+  'respelt-size': [scratch, scratch],
+  'default-dropped': [{ pod: { dnsPolicy: 'ClusterFirst' } }, {}],
+  'default-added': [{}, { container: { imagePullPolicy: 'IfNotPresent' } }],
+  'their-variable': [{}, {}, addVariable],
+  'their-variable-too': [{ container: { env: [variable('A')] } }, { container: { env: [variable('A')] } }, addVariable],
+  'their-sidecar': [{}, {}, { spec: { containers: [{ name: 'sidecar', image: 'sidecar:1' }] } }],
+  'their-limits': [
+    { container: { resources: {} } },
+    { container: { resources: {} } },
+    { spec: { containers: [{ name: 'app', resources: { limits: { cpu: '1' } } }] } },
+  ],
+  'their-restart': [{ podAnnotations: { a: '1' } }, { podAnnotations: { a: '1' } }, restarted],
+  'annotation-removed': [{ podAnnotations: { a: '1' } }, {}, restarted],
+  'tolerations-removed': [{ pod: { tolerations: [{ operator: 'Exists' }] } }, {}],
+  'selector-narrowed': [{ pod: { nodeSelector: { a: '1', b: '' } } }, { pod: { nodeSelector: { a: '1' } } }],
+  'probe-removed': [{ container: { livenessProbe: { tcpSocket: { port: 80 } } } }, {}],
+  'field-removed': [{ pod: { terminationGracePeriodSeconds: 60 } }, {}],
+  'false-added': [{}, { pod: { automountServiceAccountToken: false } }],
+  'variable-removed': [{ container: { env: [variable('A'), variable('B')] } }, { container: { env: [variable('A')] } }],
+  reordered: [
+    { container: { env: [variable('A'), variable('B')] } },
+    { container: { env: [variable('B'), variable('A')] } },
+  ],
+};
+
+describe.concurrent('plan, against a cluster', () => {
+  test.for([
+    ['kubectl apply', kubectlApply()],
+    ['kubectl apply --server-side', kubectlApply('--server-side')],
+    ...(helm
+      ? [
+          ['helm upgrade', helmUpgrade()],
+          ['helm upgrade --server-side=false', helmUpgrade('--server-side=false')],
+        ]
+      : []),
+  ])('knows which pod templates %s changes, and leaves the rest to knockon', async ([, apply], { expect }) => {
+    const namespace = await cluster.namespace();
+    const manifests = (step) => [
+      configMap('app', { step: String(step) }),
+      ...Object.entries(EDITS).map(([name, { [step]: parts }]) =>
+        workload(name, { ...parts, container: { ...uses.all('app').container, ...parts.container } }),
+      ),
+    ];
+    await apply(namespace, manifests(0));
+    for (const [name, [, , template]] of Object.entries(EDITS)) {
+      const patch = JSON.stringify({ spec: { template } });
+      if (template) await cluster.kubectl('patch', 'deploy', name, '-n', namespace, '-p', patch);
+    }
+
+    const before = await cluster.client.list(deployments, { namespace });
+    const { deliveries, rollouts } = await plan(namespace, manifests(1));
+    await apply(namespace, manifests(1));
+    const after = await cluster.client.list(deployments, { namespace });
+
+    const named = (list, fate) => list.map(({ name }) => [name, fate]);
+    expect(Object.fromEntries([...named(deliveries, 'same'), ...named(rollouts, 'changed')])).toEqual(
+      Object.fromEntries(
+        after.map(({ metadata, spec }, index) => [
+          metadata.name,
+          sameJson(spec.template, before[index].spec.template) ? 'same' : 'changed',
+        ]),
+      ),
+    );
+  });
+
+  test('takes the keys of a source as plain text, whatever they are called', async ({ expect }) => {
+    const namespace = await cluster.namespace();
+    await cluster.apply(
+      [configMap('app', { env: '1', sizeLimit: '1Gi' }), workload('web', uses.all('app'))],
+      namespace,
+    );
+    expect((await plan(namespace, [configMap('app', { sizeLimit: '1024Mi', path: '' })])).deliveries).toMatchObject([
+      { causes: [{ keys: ['env', 'path', 'sizeLimit'] }] },
+    ]);
+  });
+
+  test('keeps a key that someone else applies', async ({ expect }) => {
+    const namespace = await cluster.namespace();
+    const ours = [configMap('app', { ours: '1' }), workload('web', uses.key('app', 'theirs'))];
+    await kubectlApply('--server-side', '--field-manager=injector')(namespace, [configMap('app', { theirs: '1' })]);
+    await kubectlApply('--server-side')(namespace, ours);
+    expect(await plan(namespace, ours)).toMatchObject({ breaks: [], deliveries: [], undelivered: [] });
+  });
+});
