@@ -2,7 +2,7 @@ import type { DependentKind } from '../../controllers/controller.ts';
 import { CONTROLLER_NAMES, type ControllerName } from '../../controllers/names.ts';
 import { loadController } from '../../controllers/registry.ts';
 import { parseWorkloadKind } from '../../controllers/workload-settings.ts';
-import { GROUP } from '../../engine/custom-kind.ts';
+import { type CustomKind, GROUP } from '../../engine/custom-kind.ts';
 import type { View, Watch } from '../../engine/view.ts';
 import { ExplainedError } from '../../kube/errors.ts';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -15,6 +15,8 @@ export interface KnownKind extends DependentKind {
   controller: ControllerName;
   enabled: boolean;
   shortNames: readonly string[];
+  /** Set for our own kinds. */
+  custom: CustomKind | undefined;
 }
 
 export interface Dependent {
@@ -38,12 +40,13 @@ export async function loadKinds({
     const controller = await loadController(name);
     const enabled = controllers?.includes(name) ?? true;
     for (const kind of controller.dependents(settings)) {
-      const { shortNames = [] } = controller.kinds.find(({ watch }) => watch === kind.watch)?.definition ?? {};
+      const custom = controller.kinds.find(({ watch }) => watch === kind.watch);
+      const { shortNames = [] } = custom?.definition ?? {};
       const off = {
         effect: () => ({ action: 'none', why: `the ${name} controller is not enabled` }),
         foresee: undefined,
       };
-      kinds.push({ ...kind, ...(enabled ? {} : off), controller: name, enabled, shortNames });
+      kinds.push({ ...kind, ...(enabled ? {} : off), controller: name, enabled, shortNames, custom });
     }
   }
   return kinds;

@@ -83,6 +83,17 @@ describe.concurrent('plan --from', () => {
     );
   });
 
+  test('sees no change where one of our kinds only spells out a default', async ({ expect }) => {
+    const proxy = (spec) => ({
+      apiVersion: 'knockon.dev/v1alpha1',
+      kind: 'OAuth2Proxy',
+      metadata: { name: 'sso' },
+      spec,
+    });
+    const rollouts = async (size) => (await json([proxy({})], asYaml([proxy({ size })]))).rollouts.length;
+    expect([await rollouts(1), await rollouts(2)]).toEqual([0, 1]);
+  });
+
   const bomb = `a0: &a0 [x, x]\n${Array.from({ length: 40 }, (_, level) => `a${level + 1}: &a${level + 1} [*a${level}, *a${level}]\n`).join('')}`;
   const head = 'apiVersion: v1\nkind: Secret\nmetadata: { name: db }\n';
   test.for([

@@ -2,6 +2,7 @@ import type { Effect } from '../../../controllers/controller.ts';
 import { causesOf, compare } from '../../../delivery/changes.ts';
 import { referencesBehind } from '../../../delivery/decide.ts';
 import type { Cause } from '../../../delivery/record.ts';
+import type { CustomObject } from '../../../engine/custom-kind.ts';
 import { hasStatus } from '../../../kube/errors.ts';
 import { sameJson } from '../../../kube/json.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
@@ -108,6 +109,7 @@ function foreseeGenerally(
   );
   const effect = effects.find(({ action }) => action !== 'none');
   if (effect) return { ...effect, causes };
-  const specChanged = isOurs(kind) && !sameJson(Reflect.get(earlier, 'spec'), Reflect.get(object, 'spec'));
+  const withDefaults = (each: CustomObject): unknown => kind.custom?.parseSpec(each).spec ?? each.spec;
+  const specChanged = isOurs(kind) && !sameJson(withDefaults(earlier), withDefaults(object));
   return specChanged ? { action: 'rollout', why: 'its spec changes', causes } : { action: 'none', causes };
 }
