@@ -103,6 +103,7 @@ describe.concurrent('plan --from', () => {
       `---\n${head}stringData: { a: hunter2, b: yes }`,
       /line 2: Secret db: stringData.b: it must be text; put it in quotes/,
     ],
+    ['a value run into its key', `${head}stringData: {password:hunter2}`, /line 1: Secret db: a key may hold only/],
     ['bad base64', `${head}data: { a: hunter2! }`, /line 1: Secret db: data.a: it is not base64/],
     ['an object with no kind', 'password: hunter2', /line 1: not a Kubernetes object/],
     [

@@ -87,6 +87,14 @@ export function storedForms(
     const fault = faultInIdentity(written, resource);
     if (fault) throw new ExplainedError(`${file}: line ${line}: ${fault}`);
     const { stringData, ...manifest } = withoutNulls(written) as typeof written;
+    // `{password:hunter2}`, with no space, is a key that holds the value, and key names are shown.
+    const keys = [manifest.data, manifest.binaryData, stringData].flatMap((map) =>
+      isJsonObject(map) ? Object.keys(map) : [],
+    );
+    if (!keys.every((key) => /^[-._a-zA-Z0-9]+$/.test(key)))
+      throw new ExplainedError(
+        `${file}: line ${line}: ${written.kind} ${written.metadata.name}: a key may hold only letters, digits, "-", "_" and "."; write "key: value", with the space`,
+      );
     const [issue] = (SCHEMAS[resource.kind] ?? otherSchema).safeParse({ ...manifest, stringData }).error?.issues ?? [];
     if (issue) {
       // zod's own messages name types, never values.
