@@ -390,6 +390,15 @@ describe.concurrent('plan, against a cluster', () => {
     },
   );
 
+  test('warns that what is held back may get a delivery too', async ({ expect }) => {
+    const { play, json } = await open();
+    await play.adopt(configMap('app', { a: '1' }), workload('web', uses.key('app', 'a')));
+    await play.setKeys('app', { a: null });
+    await until(() => play.record('web').hold);
+    const { notes } = await json(['plan', '-f', '-'], { input: asYaml(configMap('app', { a: '2' })) });
+    expect(notes).toEqual([expect.stringContaining('deployment/web is Blocked (MissingSource), and may also get')]);
+  });
+
   test('keeps the keys that an apply would leave, and sees those that it would remove', async ({ expect }) => {
     const { play, json } = await open({ withOperator: false });
     await play.apply(

@@ -94,6 +94,10 @@ describe.concurrent('plan --from', () => {
     expect([await rollouts(1), await rollouts(2)]).toEqual([0, 1]);
   });
 
+  test('says so when --from holds nothing', async ({ expect }) => {
+    expect((await json([], clean)).notes).toEqual([expect.stringContaining('--from old holds no manifests')]);
+  });
+
   const bomb = `a0: &a0 [x, x]\n${Array.from({ length: 40 }, (_, level) => `a${level + 1}: &a${level + 1} [*a${level}, *a${level}]\n`).join('')}`;
   const head = 'apiVersion: v1\nkind: Secret\nmetadata: { name: db }\n';
   test.for([

@@ -60,6 +60,9 @@ async function addForecast(result: Forecast, dependent: Dependent, worlds: World
   const message = wouldBreak(was, is);
   if (message) result.breaks.push({ ...id, message });
   if (!earlier) return;
+  const { state, reason } = kind.standing?.(earlier, before.view) ?? {};
+  if (state === 'Waiting' || state === 'Blocked')
+    result.notes.push(`${displayName(id)} is ${state} (${reason}), and may also get a delivery that is not shown here`);
 
   const { key } = after.sources;
   const { changes } = compare(key, compare(key, {}, was).delivered, is);

@@ -74,6 +74,7 @@ export async function offlineWorlds(
 
   const deleted = [...before.objects.keys()].filter((identity) => !after.objects.has(identity));
   const notes = new Set(deleted.length > 0 ? [`only in --from, and so counted as deleted: ${nameSome(deleted)}`] : []);
+  if (earlier.length === 0) notes.add(`--from ${from.join(', ')} holds no manifests, so everything counts as new`);
   return { kinds, before, after, notes, touches: () => true };
 }
 
