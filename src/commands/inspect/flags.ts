@@ -36,6 +36,11 @@ export interface ResumeFlags extends ClusterFlags {
 const DATA_FORMATS = ['json', 'yaml'];
 const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+/** kubectl takes `-o=json`, of which commander makes the value `=json`. */
+function short<T>(parse: (text: string, earlier?: T) => T): typeof parse {
+  return (text, earlier) => parse(text.replace(/^=/, ''), earlier);
+}
+
 /** The commands that people run with their own kubeconfig and rights. */
 export function addInspectingCommands(program: Command): void {
   const add = (
@@ -47,12 +52,12 @@ export function addInspectingCommands(program: Command): void {
     const command = program
       .command(usage)
       .description(description)
-      .option('-n, --namespace <name>', namespaceIs, parseNamespace)
+      .option('-n, --namespace <name>', namespaceIs, short(parseNamespace))
       .option('--kubeconfig <file>', 'default: KUBECONFIG, else ~/.kube/config')
       .option('--context <name>', 'the kubeconfig context to use')
       .option('--operator-namespace <name>', 'where knockon runs (default: found by its Lease)', parseNamespace);
     return formats.length > 0
-      ? command.option('-o, --output <format>', formats.join(', '), parseChoice(formats))
+      ? command.option('-o, --output <format>', formats.join(', '), short(parseChoice(formats)))
       : command;
   };
 
@@ -83,7 +88,11 @@ export function addInspectingCommands(program: Command): void {
     [...DATA_FORMATS, 'markdown'],
     'for manifests that name none',
   )
-    .requiredOption('-f, --filename <path>', 'a file, a folder, or - for standard input; may be repeated', repeatable)
+    .requiredOption(
+      '-f, --filename <path>',
+      'a file, a folder, or - for standard input; may be repeated',
+      short(repeatable),
+    )
     .option('--from <path>', 'compare with these manifests, and use no cluster', repeatable)
     .option('--operator-flags <flags>', 'decide as "knockon run" does with these (default: those of the one that runs)')
     .option('--exit-code', 'exit 2 if anything would be delivered')

@@ -18,7 +18,10 @@ export interface Status {
 /** Each look lists the cluster again, so a large one is left in peace for this many times as long as a look takes. */
 const REST_PER_LOOK = 3;
 
-export async function status(names: string[], flags: StatusFlags): Promise<void> {
+export async function status(words: string[], flags: StatusFlags): Promise<void> {
+  const [kind = '', ...rest] = words;
+  // As in kubectl, `deploy web api` is `deploy/web deploy/api`.
+  const names = rest.length > 0 && !words.join().includes('/') ? rest.map((name) => `${kind}/${name}`) : words;
   const connection = await connect(flags);
   const examiner = new Examiner(connection.client);
   const look = (): Promise<Status> => readStatus(connection, examiner, { names, mustSeeAll: flags.wait });

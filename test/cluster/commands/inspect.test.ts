@@ -126,6 +126,13 @@ describe.concurrent('status', () => {
     expect(stderr).toMatch(/secretproviderclass.* is not supported[^]*not installed/);
   });
 
+  test('takes "deploy web", -n=NAME and -o=json, as kubectl does', async ({ expect }) => {
+    const { play } = await open({ withOperator: false });
+    await play.apply(workload('web'), workload('api'), workload('other'));
+    const args = ['status', 'deploy', 'web', 'api', `-n=${play.namespace}`, '-o=json', '--operator-namespace=default'];
+    expect(Object.keys(states(JSON.parse((await knockonCommand(cluster, args)).stdout)))).toEqual(['web', 'api']);
+  });
+
   test('with few rights, gives a partial answer that names what was left out', async ({ expect }) => {
     const { play, run, json } = await open();
     await play.adopt(secret('db', { password: marker }), workload('web', uses.secret('db')));
