@@ -21,7 +21,10 @@ export async function graph(flags: ClusterFlags & OutputFlags): Promise<void> {
   const drawn: Graph = { sources: [], dependents: [], edges: [], notes: [...notes] };
   for (const [index, dependent] of dependents.entries()) {
     const standing = standings[index];
-    const references = dependent.kind.references(dependent.object, view).filter((reference) => !isIgnored(reference));
+    const references = dependent.kind
+      .references(dependent.object, view)
+      .map(surveyed.lessIgnoredKeys)
+      .filter((reference) => !isIgnored(reference));
     if (!standing && references.length === 0) continue;
     const { kind, namespace, name } = idOf(dependent);
     const id = displayName({ kind, name: keyOf({ namespace, name }) });

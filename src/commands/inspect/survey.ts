@@ -5,6 +5,8 @@ import { hasStatus } from '../../kube/errors.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { type Resource, resourceName } from '../../kube/resources.ts';
 import { Transport } from '../../kube/transport.ts';
+import { ignoredKeysIn, type SourceState } from '../../sources/content.ts';
+import { ignoring, parseSourceKind, type Reference, sourceName } from '../../sources/reference.ts';
 import { findCredentials } from '../connect.ts';
 import { type KnownKind, loadKinds, watchesFor } from './dependents.ts';
 import type { ClusterFlags } from './flags.ts';
@@ -23,6 +25,8 @@ export interface Survey {
   operator: Operator;
   kinds: KnownKind[];
   view: Snapshot;
+  /** The same reference without the keys that its source's `ignore-keys` names. */
+  lessIgnoredKeys: (reference: Reference) => Reference;
   /** What the reader should know, such as what had to be left out. */
   notes: Set<string>;
   /** Whether something could not be read. */
@@ -58,12 +62,19 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
   const discovery = new Discovery(client);
   const [unseen, seenAtHomeOnly]: [string[], string[]] = [[], []];
 
+  const ignoredKeys = new Map<string, SourceState['ignoredKeys']>();
+  const lessIgnoredKeys = (reference: Reference): Reference =>
+    ignoring(reference, ignoredKeys.get(sourceName(reference.source)) ?? []);
+
   /** False if that is forbidden. */
   const load = async (resource: Resource, metadataOnly: boolean, namespace: string | undefined): Promise<boolean> => {
+    const kind = parseSourceKind(resource.kind);
     try {
       for await (const { items } of client.pages(resource, { namespace, metadataOnly, pageSize: 500 })) {
         for (const object of items) {
           view.put(resource, object);
+          const { name, namespace = '', annotations } = object.metadata;
+          if (kind) ignoredKeys.set(sourceName({ kind, namespace, name }), ignoredKeysIn(annotations));
           reach.onObject?.(resource, object);
         }
       }
@@ -96,5 +107,5 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
     .filter((kind) => kind.enabled && kind.standing !== undefined)
     .map(({ watch }) => resourceName(watch.resource))
     .filter((name) => missed.includes(name));
-  return { operator, kinds, view, notes, partial: missed.length > 0, unlisted };
+  return { operator, kinds, view, lessIgnoredKeys, notes, partial: missed.length > 0, unlisted };
 }

@@ -1,14 +1,11 @@
 import type { Effect } from '../../controllers/controller.ts';
-import { ExplainedError, unlessStatus } from '../../kube/errors.ts';
-import { ignoredKeysIn, type SourceState } from '../../sources/content.ts';
+import { ExplainedError } from '../../kube/errors.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import {
   countsKey,
-  ignoring,
   parseSourceName,
   type Reference,
   sameSource,
-  type SourceId,
   sourceName,
   sourceResources,
 } from '../../sources/reference.ts';
@@ -16,19 +13,18 @@ import { byRoute, type Dependent, dependentsIn, describeKeys, displayName, idOf,
 import type { WhoFlags } from './flags.ts';
 import { print, printedAsData, printNotes, table } from './output.ts';
 import type { Snapshot } from './snapshot.ts';
-import { connect, type Connection, survey } from './survey.ts';
+import { connect, survey } from './survey.ts';
 
 export async function who(name: string, flags: WhoFlags): Promise<void> {
   const connection = await connect(flags);
   const source = parseSourceName(name.trim(), connection.namespace);
   if (!source) throw new ExplainedError(`"${name}" is not a source; write secret/NAME or configmap/NAME`);
   const key = flags.key?.trim();
-  const { view, kinds, notes, partial } = await survey({ ...connection, namespace: source.namespace });
+  const { view, kinds, lessIgnoredKeys, notes, partial } = await survey({ ...connection, namespace: source.namespace });
   const exists = view.get(sourceMetadata[source.kind], source) !== undefined;
   if (!exists && !partial) notes.add(`${sourceName(source, source.namespace)} does not exist yet`);
   // So that patterns can match it.
   if (!exists) view.put(sourceResources[source.kind], { metadata: { ...source, uid: '', resourceVersion: '' } });
-  const ignoredKeys = exists ? await ignoredKeysOf(connection, source) : [];
 
   const dependents = dependentsIn(view, kinds).flatMap((dependent) => {
     const references = dependent.kind
@@ -43,7 +39,7 @@ export async function who(name: string, flags: WhoFlags): Promise<void> {
     );
     if (reaching.length === 0) return [];
     const counting = reaching
-      .map((reference) => ignoring(reference, ignoredKeys))
+      .map(lessIgnoredKeys)
       .filter((reference) => (key === undefined ? !isIgnored(reference) : countsKey(reference, key)));
     const routes = byRoute(reaching).map(({ route, keys, except }) => ({ route, keys, except }));
     return { ...idOf(dependent), ...effectOn(dependent, counting, view), routes };
@@ -87,9 +83,4 @@ function isIgnoredWhole(reference: Reference): boolean {
 
 function effectOn({ kind, object }: Dependent, counting: readonly Reference[], view: Snapshot): Effect {
   return counting.length > 0 ? kind.effect(object, counting, view) : { action: 'none', why: 'it is ignored' };
-}
-
-async function ignoredKeysOf({ client }: Connection, source: SourceId): Promise<SourceState['ignoredKeys']> {
-  const object = await unlessStatus(client.get(sourceResources[source.kind], source, { metadataOnly: true }), 403);
-  return ignoredKeysIn(object?.metadata.annotations);
 }

@@ -23,7 +23,7 @@ export async function why(name: string, flags: ClusterFlags & OutputFlags): Prom
   const { kind, object } = dependent;
   const [standing] = await new Examiner(connection.client).examine(surveyed, [dependent]);
   const report = standing && reportOf(dependent, standing);
-  const consumes = byRoute(kind.references(object, surveyed.view)).map((reference) => {
+  const consumes = byRoute(kind.references(object, surveyed.view).map(surveyed.lessIgnoredKeys)).map((reference) => {
     const { source, keys, except, route, optional, live } = reference;
     const { action } = isIgnored(reference) ? { action: 'none' } : kind.effect(object, [reference], surveyed.view);
     return {

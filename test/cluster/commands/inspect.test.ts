@@ -196,6 +196,17 @@ describe.concurrent('why and who', () => {
     });
   });
 
+  test("why, who and graph all heed a source's ignore-keys", async ({ expect }) => {
+    const { play, json } = await open({ withOperator: false });
+    const annotations = { 'knockon.dev/ignore-keys': 'a' };
+    await play.apply(configMap('app', { a: '1' }, { annotations }), workload('web', uses.key('app', 'a')));
+    expect(await Promise.all([json(['why', 'deploy/web']), json(['who', 'cm/app']), json(['graph'])])).toMatchObject([
+      { consumes: [{ action: 'none' }] },
+      { dependents: [{ action: 'none' }] },
+      { edges: [] },
+    ]);
+  });
+
   test('who names every user of a key, opted in or not, of a source that does not exist, with no operator', async ({
     expect,
   }) => {
