@@ -64,11 +64,9 @@ export async function readStatus(
     names.length > 0
       ? names.map((name) => findDependent(name, surveyed, connection.namespace))
       : dependentsIn(surveyed.view, surveyed.kinds, namespace);
-  if (mustSeeAll && names.length === 0 && surveyed.unlisted.length > 0) {
-    throw new ExplainedError(
-      `cannot tell whether all are current, since you may not list ${surveyed.unlisted.join(', ')}; name the dependents to wait for`,
-    );
-  }
+  const [blindSpot] = surveyed.blindSpots;
+  if (mustSeeAll && names.length === 0 && blindSpot)
+    throw new ExplainedError(`cannot tell whether all are current, since ${blindSpot}`);
   const standings = await examiner.examine(surveyed, dependents);
   const reports = dependents.flatMap((dependent, index) => {
     const standing = standings[index];

@@ -10,7 +10,7 @@ import { ignoring, parseSourceKind, type Reference, sourceName } from '../../sou
 import { findCredentials } from '../connect.ts';
 import { type KnownKind, loadKinds, watchesFor } from './dependents.ts';
 import type { ClusterFlags } from './flags.ts';
-import { findOperators, noteOn, type Operator } from './operator.ts';
+import { findOperators, noteOn, type Operator, watches } from './operator.ts';
 import { Snapshot } from './snapshot.ts';
 
 /** A cluster, reached with the user's own rights. */
@@ -31,8 +31,8 @@ export interface Survey {
   notes: Set<string>;
   /** Whether something could not be read. */
   partial: boolean;
-  /** The enabled kinds of dependent that could not be listed in full. */
-  unlisted: string[];
+  /** Why there may be dependents that this survey does not show as looked after. */
+  blindSpots: string[];
 }
 
 export interface Reach {
@@ -55,7 +55,11 @@ export async function connect(flags: ClusterFlags): Promise<Connection> {
 
 /** Lists all that any controller's references rest on. Of sources it takes only the metadata. */
 export async function survey({ client, flags, namespace: home }: Connection, reach: Reach = {}): Promise<Survey> {
-  const [found] = await findOperators(client, flags.operatorNamespace, flags.allNamespaces ? undefined : home);
+  const [found, ...others] = await findOperators(
+    client,
+    flags.operatorNamespace,
+    flags.allNamespaces ? undefined : home,
+  );
   const operator = { ...found, ...reach.operator };
   const kinds = await loadKinds(operator);
   const view = new Snapshot(watchesFor(kinds));
@@ -96,7 +100,13 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
     }),
   );
 
-  const notes = new Set(noteOn(operator));
+  const blindSpots: string[] = [];
+  if (!flags.allNamespaces && !watches(operator, home)) blindSpots.push(`knockon does not watch namespace ${home}`);
+  if (others.some((other) => other.presence === 'running' && watches(other, flags.allNamespaces ? undefined : home)))
+    blindSpots.push(
+      `several knockons run, and this covers only the one in namespace ${found.settings.operatorNamespace}; choose with --operator-namespace`,
+    );
+  const notes = new Set([...noteOn(operator), ...blindSpots]);
   if (unseen.length > 0) notes.add(`left out, since you may not list them: ${unseen.sort().join(', ')}`);
   if (seenAtHomeOnly.length > 0)
     notes.add(
@@ -107,5 +117,6 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
     .filter((kind) => kind.enabled && kind.standing !== undefined)
     .map(({ watch }) => resourceName(watch.resource))
     .filter((name) => missed.includes(name));
-  return { operator, kinds, view, lessIgnoredKeys, notes, partial: missed.length > 0, unlisted };
+  if (unlisted.length > 0) blindSpots.push(`you may not list ${unlisted.join(', ')}; name the dependents to wait for`);
+  return { operator, kinds, view, lessIgnoredKeys, notes, partial: missed.length > 0, blindSpots };
 }

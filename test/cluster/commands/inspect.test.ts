@@ -112,6 +112,17 @@ describe.concurrent('status', () => {
     await expect.poll(() => followed).toMatch(/Current[^]*Delivering[^]*Current/);
   });
 
+  test('--wait does not pass over what its operator does not watch', async ({ expect }) => {
+    const [{ operator }] = await Promise.all([open(), open()]);
+    const wait = (...args) => knockonCommand(cluster, ['status', '--wait', '--timeout=0s', ...args]);
+    expect(
+      await Promise.all([wait('-n', 'default', '--operator-namespace', operator.namespace), wait('-A')]),
+    ).toMatchObject([
+      { code: 1, stderr: expect.stringContaining('since knockon does not watch namespace default') },
+      { code: 1, stderr: expect.stringContaining('since several knockons run') },
+    ]);
+  });
+
   test('before knockon is installed, shows what would be managed and what is not supported', async ({ expect }) => {
     const { play, run } = await open({ withOperator: false });
     await play.apply(
