@@ -108,7 +108,7 @@ async function play(cluster: TestCluster, scenario: Scenario, disturbance: Distu
   };
   const whileAlive = (check: () => Promise<unknown>) => until(async () => (await revive(), check()));
   const isIdle = async () =>
-    (await operator.metric('knockon_leader')) === 1 && (await operator.idle(), operator.running);
+    operator.atWork && (await operator.metric('knockon_leader')) === 1 && (await operator.idle(), operator.running);
 
   try {
     disturbance.arm?.(operator);

@@ -3,8 +3,9 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { join } from 'node:path';
 import tls from 'node:tls';
-import { freePort, spawnTied, stopProcess } from '../../src/local-cluster/processes.ts';
+import { spawnTied, stopProcess } from '../../src/local-cluster/processes.ts';
 import type { TestCluster } from './cluster.ts';
+import { claimPort } from './ports.ts';
 import { findProgram } from './programs.ts';
 import { until } from './wait.ts';
 import { issue, type Issued } from './x509.ts';
@@ -111,8 +112,8 @@ export async function startHaproxy(
 ): Promise<TestHaproxy> {
   const haproxy = new TestHaproxy(mkdtempSync(join(cluster.access.folder, 'haproxy-')), host);
   const { folder, fallback, crtList, caFile } = haproxy;
-  haproxy.adminPort = await freePort();
-  haproxy.port = await freePort();
+  haproxy.adminPort = await claimPort();
+  haproxy.port = await claimPort();
   writeFileSync(join(folder, 'default.pem'), fallback.cert + fallback.key);
   writeFileSync(crtList, strictSni ? '' : `${join(folder, 'default.pem')}\n`);
   writeFileSync(caFile, fallback.cert);

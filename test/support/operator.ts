@@ -6,10 +6,11 @@ import { engineRules, loadController } from '../../src/controllers/registry.ts';
 import { crdOf } from '../../src/engine/crd.ts';
 import type { Rule } from '../../src/engine/rbac.ts';
 import { leases } from '../../src/kube/resources.ts';
-import { freePort, hasEnded, spawnTied, stopProcess } from '../../src/local-cluster/processes.ts';
+import { hasEnded, spawnTied, stopProcess } from '../../src/local-cluster/processes.ts';
 import type { TestCluster } from './cluster.ts';
 import { FaultProxy, type SeenRequest } from './fault-proxy.ts';
 import { rbacFor } from './permissions.ts';
+import { claimPort } from './ports.ts';
 import { knockon } from './programs.ts';
 import { until } from './wait.ts';
 
@@ -43,6 +44,8 @@ export class TestOperator {
   /** Holds `token`, `ca.crt` and `namespace`. */
   readonly credentialsFolder: string;
   readonly options: OperatorOptions;
+  /** Where in `log` the present process begins. */
+  #launchedAt = 0;
 
   constructor(cluster: TestCluster, namespace: string, proxy: FaultProxy, options: OperatorOptions) {
     this.cluster = cluster;
@@ -63,6 +66,11 @@ export class TestOperator {
     return this.process !== undefined && !hasEnded(this.process);
   }
 
+  /** Whether the present process has begun its passes, which is later than taking the Lease. */
+  get atWork(): boolean {
+    return /\bleading\b|dry run: nothing/.test(this.log.slice(this.#launchedAt));
+  }
+
   async issueToken(): Promise<void> {
     const path = `/api/v1/namespaces/${this.namespace}/serviceaccounts/knockon/token`;
     const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', spec: { expirationSeconds: 7200 } };
@@ -73,7 +81,7 @@ export class TestOperator {
   /** Starts the process and returns at once. */
   async launch(args = this.options.args ?? []): Promise<void> {
     const { controllers = ['workloads'], namespaces, proxyNamespace, providerNamespaces } = this.options;
-    this.port = await freePort();
+    this.port = await claimPort();
     const flags = {
       controllers,
       namespaces,
@@ -89,6 +97,7 @@ export class TestOperator {
       KNOCKON_SERVICE_ACCOUNT_DIR: this.credentialsFolder,
       ...this.options.env,
     };
+    this.#launchedAt = this.log.length;
     this.process = spawnTied(process.execPath, [knockon, 'run', '--log-level=debug', ...given, ...args], { env });
     for (const stream of [this.process.stdout, this.process.stderr]) {
       stream.setEncoding('utf8').on('data', (text) => {
@@ -100,11 +109,9 @@ export class TestOperator {
 
   /** Starts the process and waits until it is at work. */
   async start(args?: string[]): Promise<void> {
-    const from = this.log.length;
     await this.launch(args);
-    const atWork = () => /\bleading\b|dry run: nothing/.test(this.log.slice(from));
-    await until(() => atWork() || !this.running, { interval: 20 });
-    if (!atWork()) throw new Error(`knockon ended at once:\n${this.log.slice(from)}`);
+    await until(() => this.atWork || !this.running, { interval: 20 });
+    if (!this.atWork) throw new Error(`knockon ended at once:\n${this.log.slice(this.#launchedAt)}`);
   }
 
   /** SIGTERM. */
@@ -135,7 +142,8 @@ export class TestOperator {
   }
 
   async metrics(): Promise<string> {
-    return (await fetch(`http://127.0.0.1:${this.port}/metrics`)).text();
+    // A server that has stalled may close an idle connection just as it is used again.
+    return (await fetch(`http://127.0.0.1:${this.port}/metrics`, { headers: { connection: 'close' } })).text();
   }
 
   /** The sum of the series that have these labels. */

@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { leases } from '../../../src/kube/resources.ts';
 import { kubeconfigFor } from '../../../src/local-cluster/control-plane.ts';
-import { freePort, stopProcess } from '../../../src/local-cluster/processes.ts';
+import { stopProcess } from '../../../src/local-cluster/processes.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { knockonCommand } from '../../support/command.ts';
 import { installOperator, startOperator } from '../../support/operator.ts';
+import { claimPort } from '../../support/ports.ts';
 import { until } from '../../support/wait.ts';
 import { configMap, Playground, secret, uses, workload } from '../../support/workloads.ts';
 
@@ -155,7 +156,7 @@ describe.concurrent('knockon run', () => {
 
   test('names an unreachable server in one line', async ({ expect }) => {
     const file = join(cluster.access.folder, 'unreachable');
-    const server = new URL(`https://127.0.0.1:${await freePort()}`);
+    const server = new URL(`https://127.0.0.1:${await claimPort()}`);
     writeFileSync(file, kubeconfigFor(server, cluster.ca, 'token'));
     const { code, stderr } = await knockonCommand(undefined, ['run', '--kubeconfig', file]);
     expect([code, stderr]).toEqual([

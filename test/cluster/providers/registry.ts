@@ -3,8 +3,9 @@ import { createHash, randomUUID, sign, X509Certificate } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { freePort, spawnTied, stopProcess } from '../../../src/local-cluster/processes.ts';
+import { spawnTied, stopProcess } from '../../../src/local-cluster/processes.ts';
 import { serveOnLoopback } from '../../stand-ins/loopback-server.ts';
+import { claimPort } from '../../support/ports.ts';
 import { until } from '../../support/wait.ts';
 
 export const USER = { username: 'robot', password: 'open sesame', refreshToken: 'refresh-me' };
@@ -18,7 +19,7 @@ export async function startRegistry(program: string, login: 'basic' | 'token') {
   const folder = mkdtempSync(join(tmpdir(), 'knockon-registry-'));
   const tokens = await startTokenService(folder);
   const storage = await serveOnLoopback(({ url }) => ({ body: readFileSync(join(folder, url.pathname)) }));
-  const url = `http://127.0.0.1:${await freePort()}`;
+  const url = `http://127.0.0.1:${await claimPort()}`;
   writeFileSync(join(folder, 'htpasswd'), `${USER.username}:${BCRYPT_OF_PASSWORD}\n`);
   const byLogin = {
     basic: { auth: { htpasswd: { realm: 'test', path: join(folder, 'htpasswd') } } },
