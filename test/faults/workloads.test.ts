@@ -46,7 +46,10 @@ testUnderFaults('workloads', cluster, {
               workload('agent', { kind: 'DaemonSet', ...uses.secret('shared') }),
               workload('bystander', uses.key('shared', 'size')),
             ),
-          settled: async () => names.every((name) => play.record(name)) && !play.record('web').warned,
+          settled: async () =>
+            ['web', 'api', 'cache', 'bystander'].every((name) => play.hasRecorded(name, 'configmap/shared')) &&
+            ['web', 'api', 'agent'].every((name) => play.hasRecorded(name, 'secret/shared')) &&
+            !play.record('web').warned,
         },
         {
           act: () => play.setKeys('shared', { level: 'debug', unread: 'y' }),

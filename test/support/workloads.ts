@@ -2,6 +2,8 @@ import { FINGERPRINT, parseRecord, RECORD } from '../../src/delivery/record.ts';
 import { configMaps, daemonSets, deployments, secrets, statefulSets } from '../../src/kube/resources.ts';
 import { listAndWatch } from '../../src/kube/watch.ts';
 import { systemClock } from '../../src/kube/clock.ts';
+import { podReferences } from '../../src/sources/pod-references.ts';
+import { sourceName } from '../../src/sources/reference.ts';
 import type { TestCluster } from './cluster.ts';
 import { until } from './wait.ts';
 
@@ -78,10 +80,19 @@ export class Playground {
     return this.cluster.apply(manifests, this.namespace);
   }
 
-  /** Applies, and waits until each workload among them has a record. */
+  /**
+   * Applies, and waits until each workload among them has a record of the sources among them that it uses. A first
+   * record may lack one that knockon had not heard of yet, and an edit to that one would then be no change.
+   */
   async adopt(...manifests) {
     await this.apply(...manifests);
-    for (const { kind, metadata } of manifests) if (resources[kind]) await until(() => this.record(metadata.name));
+    const applied = manifests.map(({ kind, metadata }) => `${kind.toLowerCase()}/${metadata.name}`);
+    for (const { metadata, spec } of manifests.filter(({ kind }) => resources[kind])) {
+      const used = podReferences(spec.template.spec, this.namespace).map(({ source }) =>
+        sourceName(source, this.namespace),
+      );
+      await until(() => this.hasRecorded(metadata.name, ...used.filter((source) => applied.includes(source))));
+    }
   }
 
   /** The workload as the watch last showed it. */
@@ -100,6 +111,12 @@ export class Playground {
 
   record(name) {
     return parseRecord(this.get(name)?.metadata.annotations?.[RECORD]);
+  }
+
+  /** Whether it has a record, and these sources are in it. */
+  hasRecorded(name, ...sources: string[]): boolean {
+    const record = this.record(name);
+    return record !== undefined && sources.every((source) => source in record.sources);
   }
 
   fingerprint(name) {

@@ -113,6 +113,8 @@ describe.concurrent('in place of Reloader or Wave', () => {
     await cluster.client.delete(configMaps, { namespace: play.namespace, name: 'app' });
     await play.settle();
     await play.apply(source('2'));
+    // Or the window may open while knockon still takes the source for deleted, which is a change of its own.
+    await play.settle();
     await play.patch('web', { metadata: { annotations: { 'knockon.dev/window': null } } });
     await expect.poll(() => play.rollouts('web')).toBe(1);
   });
@@ -184,7 +186,9 @@ describe.concurrent('in place of Reloader or Wave', () => {
         workload('web', { annotations: {}, ...uses.both('labelled') }),
       );
     }
-    await until(() => inside.record('web') && inside.record('plain'));
+    await until(
+      () => inside.hasRecorded('web', 'configmap/labelled') && inside.hasRecorded('plain', 'configmap/plain'),
+    );
     for (const play of [unlabelled, ignored, inside])
       for (const name of ['plain', 'labelled']) await play.setKeys(name, { a: '2' });
     await until(() => inside.rollouts('web') === 1);
