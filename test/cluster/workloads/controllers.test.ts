@@ -15,9 +15,9 @@ describe.concurrent.skipIf(!hasControllers)("with Kubernetes' own controllers", 
   afterAll(() => cluster.stop());
   await cluster.apply({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'node' } });
 
-  async function open(parts, quiet = '100ms') {
+  async function open(parts) {
     const play = await Playground.open(cluster);
-    const operator = await startOperator(cluster, { namespaces: [play.namespace], args: [`--quiet-period=${quiet}`] });
+    const operator = await startOperator(cluster, { namespaces: [play.namespace], args: ['--quiet-period=100ms'] });
     const pod = { tolerations: [{ operator: 'Exists' }] };
     await play.adopt(configMap('app', { a: '1' }), workload('web', { ...uses.all('app'), pod, ...parts }));
     const ownPods = () =>
@@ -62,9 +62,16 @@ describe.concurrent.skipIf(!hasControllers)("with Kubernetes' own controllers", 
   );
 
   test('a record that kubectl replace wiped is restored, with the change that it was owed', async ({ expect }) => {
-    const { play } = await open({}, '3s');
+    // The replacement wipes this quiet period too.
+    const { play, observed } = await open({
+      annotations: { 'knockon.dev/on-change': 'restart', 'knockon.dev/quiet-period': '1h' },
+    });
     const { spec } = play.get('web');
     await play.setKeys('app', { a: '2' });
+    await until(() => play.record('web').pending);
+    // kubectl fails if anyone writes between its read and its write.
+    await observed();
+    await until(() => play.get('web').status.replicas === 1);
     await cluster.run(
       await findProgram('kubectl'),
       ['-n', play.namespace, 'replace', '-f', '-'],

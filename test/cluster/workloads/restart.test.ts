@@ -19,6 +19,12 @@ async function open(...args: string[]) {
 }
 const QUICK = '--quiet-period=100ms';
 
+/** A quiet period that lasts until the test ends it, so that edits fall inside it however slowly they are made. */
+const PATIENT = { ...optIn, 'knockon.dev/quiet-period': '1h' };
+const endQuietPeriod = (play, name) =>
+  play.patch(name, { metadata: { annotations: { 'knockon.dev/quiet-period': null } } });
+const waitsFor = (play, name, source) => until(() => play.record(name).hold?.message.includes(source));
+
 describe.concurrent('a workload is rolled', () => {
   test('once for a key that it consumes, by any route, and never for another key or a label', async ({ expect }) => {
     const { play } = await open(QUICK);
@@ -123,40 +129,61 @@ describe.concurrent('a workload is rolled', () => {
     expect(play.rollouts('web')).toBe(1);
   });
 
-  test('once for a ConfigMap and a Secret that change 300 ms apart', async ({ expect }) => {
+  test('once for a ConfigMap and a Secret that change within one quiet period, which by default is 2 s', async ({
+    expect,
+  }) => {
     const { play } = await open();
-    await play.adopt(configMap('app', { a: '1' }), secret('app', { b: '1' }), workload('web', uses.both('app')));
-    await Promise.all([play.setKeys('app', { a: '2' }), delay(300).then(() => play.setSecret('app', { b: '2' }))]);
+    await play.adopt(
+      configMap('app', { a: '1' }),
+      secret('app', { b: '1' }),
+      workload('web', { ...uses.both('app'), annotations: PATIENT }),
+      workload('by-default', uses.all('app')),
+    );
+    await play.setKeys('app', { a: '2' });
+    await waitsFor(play, 'web', 'configmap/app');
+    await play.setSecret('app', { b: '2' });
+    await waitsFor(play, 'web', 'secret/app');
+    await endQuietPeriod(play, 'web');
     expect((await play.event('web', 'Restarted')).note).toContain('configmap/app (key a), secret/app (key b)');
     await play.settle();
     expect(play.rollouts('web')).toBe(1);
+    const { seenAt, startedAt } = play.record('by-default').delivery;
+    expect(startedAt - seenAt).toBeGreaterThanOrEqual(2000);
   });
 
   test('only by its user, if the template changes with the config or is pointed at another source', async ({
     expect,
   }) => {
-    const { play } = await open();
+    // The operator's own quiet period, inside which nothing is written, is the one that a Helm upgrade meets.
+    const { play, operator } = await open('--quiet-period=1h');
     await play.adopt(
       configMap('app', { a: '1' }),
       configMap('other', { a: '9' }),
       workload('helm', uses.all('app')),
       workload('moved', uses.all('other')),
     );
-    await Promise.all([play.setKeys('app', { a: '2' }), delay(300).then(() => play.setImage('helm', 'app:2'))]);
+    await play.setKeys('app', { a: '2' });
+    await until(() => operator.metric('knockon_dependents', { state: 'Waiting', reason: 'QuietPeriod' }));
+    await play.setImage('helm', 'app:2');
     await play.apply(workload('moved', uses.all('app')));
+    await until(() => play.record('helm').delivery?.action === 'rollout' && play.hasRecorded('moved', 'configmap/app'));
+    await operator.restart([QUICK]);
     await play.settle();
     expect([play.rollouts('helm'), play.rollouts('moved')]).toEqual([1, 1]);
     expect([play.fingerprint('helm'), play.fingerprint('moved')]).toEqual([undefined, undefined]);
   });
 
   test('when the config alone goes back to what an earlier delivery brought', async ({ expect }) => {
-    const { play } = await open();
+    const { play } = await open(QUICK);
     await play.adopt(configMap('app', { a: '1' }), workload('web', uses.all('app')));
     await play.setKeys('app', { a: '2' });
     await until(() => play.rollouts('web') === 1);
+    await play.patch('web', { metadata: { annotations: PATIENT } });
     await play.setKeys('app', { a: '3' });
+    await waitsFor(play, 'web', 'configmap/app');
     await play.setImage('web', 'app:2');
     await until(() => play.record('web').delivery.action === 'rollout');
+    await endQuietPeriod(play, 'web');
     expect(play.rollouts('web')).toBe(2);
     await play.setKeys('app', { a: '2' });
     await expect.poll(() => play.rollouts('web')).toBe(3);
