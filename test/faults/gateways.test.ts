@@ -97,7 +97,7 @@ describe.skipIf(!haproxyProgram)('with a real HAProxy', () => {
       await site.secret('tls', before);
       await site.ingress('web', { tls: ['a.test'] });
       await site.target({ ...haproxySpec(haproxy), addresses: [address] });
-      await site.settled();
+      await until(async () => (await site.settled()).certificates === 1);
 
       for (const write of [1, 2, 3, 4, 5]) {
         const renewed = issue();

@@ -8,6 +8,7 @@ import { Discovery } from '../../../src/kube/discovery.ts';
 import { parseManifests } from '../../../src/kube/manifests.ts';
 import { configMaps, defineResource, deployments, namespaces, secrets } from '../../../src/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
+import { until } from '../../support/wait.ts';
 
 const cluster = await startCluster();
 afterAll(() => cluster.stop());
@@ -172,6 +173,8 @@ describe.concurrent('a bundle', () => {
     const { install, remove, get } = bundleIn('removal');
     const widgets = defineResource('removal.test/v1', 'Widget', 'widgets');
     await install(crd('removal.test'), object('Widget', 'w, finalizers: [a.test/b]', '', 'removal.test/v1'), web());
+    // A new kind is served a moment before discovery lists it.
+    await until(() => new Discovery(client).find(widgets));
     expect(await remove()).toEqual(['Widget removal/w']);
     expect(await get(deployments, 'web')).toBeDefined();
     await client.patch(widgets, { namespace: 'removal', name: 'w' }, { metadata: { finalizers: null } });

@@ -332,6 +332,7 @@ test('a pause holds changes and removals until it is lifted', async ({ expect })
   await register();
   await expect.poll(counts).toEqual({ current: 2 });
   await hub.apply(configMap('knockon-pause', { all: '' }));
+  await until(() => operator.metric('knockon_pauses'));
   await publish(settings('2'));
   await expect.poll(ready).toMatch(/^Paused/);
   await hub.deleteCluster('pause-b');

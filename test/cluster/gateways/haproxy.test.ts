@@ -49,6 +49,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
       await site.ingress('other', { tls: ['b.test', '*.wild.test'] });
       await serves('x.wild.test', renewed);
       await until(async () => (await haproxy.loaded()).length === 1);
+      await until(async () => (await site.settled()).certificates > 0);
       expect(await site.settled()).toMatchObject({
         certificates: 1,
         problemCount: 0,
@@ -239,7 +240,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
         await site.ingress(`web-${n}`, { [`tls-${n}`]: [`${n}.${site.name}.test`] });
       }
       await Promise.all(sites.map((site) => site.target(haproxySpec(haproxy))));
-      for (const site of sites) await site.settled();
+      for (const site of sites) await until(async () => (await site.settled()).certificates === 6);
       for (const { site, n, pair } of wanted)
         expect(await haproxy.served(`${n}.${site.name}.test`)).toBe(pair.fingerprint);
       for (const { name } of sites) expect(operator.log).not.toMatch(new RegExp(`could not.*${name}`));
