@@ -78,8 +78,11 @@ describe.concurrent('on real pods', () => {
     context
       .expect(await play.event('app', 'ConfigRejected'))
       .toMatchObject({ type: 'Warning', note: context.expect.stringContaining('HTTP 500') });
-    await until(async () => (await ask(play, 'app')).some(({ calls }) => calls === 2));
-    context.expect((await ask(play, 'app')).map(({ calls }) => calls).sort()).toEqual([0, 0, 2]);
+    const counts = await until(async () => {
+      const answers = (await ask(play, 'app')).map(({ calls }) => calls);
+      return answers.includes(2) && !answers.includes(undefined) && answers;
+    });
+    context.expect(counts.sort()).toEqual([0, 0, 2]);
     await play.setKeys('app', { value: 'good' });
     context.expect(identities(await serving(play, 'app', 'good', 3))).toEqual(identities(before));
   });
@@ -138,7 +141,7 @@ describe.concurrent('on real pods', () => {
     const { play, before } = await start(context, 'notify');
     await play.setKeys('app', { value: 'new' });
     context.expect((await play.event('app', 'Notify')).type).toBe('Warning');
-    context.expect(await ask(play, 'app')).toEqual(before);
+    context.expect(await serving(play, 'app', 'old')).toEqual(before);
     await cluster.kubectl('rollout', 'restart', '-n', play.namespace, 'deployment/app');
     await serving(play, 'app', 'new');
     await until(() => !play.record('app').hold && play.record('app').delivery.finishedAt);
@@ -171,8 +174,13 @@ describe.concurrent('on real pods', () => {
     await delivered('restart');
     context.expect(await sets()).toBe(2);
 
+    // On a loaded machine Helm can take longer than the quiet period to get from the ConfigMap to the Deployment.
+    const setQuietPeriod = (value) =>
+      play.patch('app', { metadata: { annotations: { 'knockon.dev/quiet-period': value } } });
+    await setQuietPeriod('1h');
     await upgrade('three', 'local/app:2');
     await delivered('rollout');
+    await setQuietPeriod(null);
     await serving(play, 'app', 'three');
     await upgrade('three', 'local/app:2');
     await play.settle();
@@ -224,7 +232,7 @@ describe('when knockon itself is disturbed', () => {
     await until(async () => (await cluster.client.list(pods, { namespace: 'knockon' })).length === 0);
     await installChart(cluster, 'knockon', 'quietPeriod=100ms', `namespaces={${play.namespace}}`);
     await play.settle();
-    context.expect([await ask(play, 'app'), play.rollouts('app')]).toEqual([before, 1]);
+    context.expect([await serving(play, 'app', 'new'), play.rollouts('app')]).toEqual([before, 1]);
     await helm(cluster, 'uninstall', 'knockon', '-n', 'knockon', '--wait');
   });
 
