@@ -2,7 +2,7 @@ import type { Cache } from '../engine/cache.ts';
 import type { View } from '../engine/view.ts';
 import type { Client } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
-import { keyOf } from '../kube/objects.ts';
+import { keyOf, versionReached } from '../kube/objects.ts';
 import { contentOf, type SourceContent, type SourceState, stateOf } from './content.ts';
 import type { DigestKey } from './key.ts';
 import { type SourceMetadata, sourceMetadata } from './metadata.ts';
@@ -17,6 +17,9 @@ export interface SourceReader {
   content(view: View, source: SourceId): Promise<SourceContent | undefined>;
 }
 
+/** The version of a source that the watch has not reported. */
+const UNREPORTED = 'unreported';
+
 interface Fetched {
   resourceVersion: string;
   state?: SourceState | undefined;
@@ -24,8 +27,8 @@ interface Fetched {
 }
 
 interface Entry {
-  /** The version that the watch had reported when we fetched. What we got may be newer. */
-  askedVersion: string;
+  /** The version that the watch had reported when we fetched. What we got may be newer. Absent: ask again. */
+  askedVersion: string | undefined;
   withValues: boolean;
   fetched: Fetched | undefined;
   fetching: Promise<Fetched> | undefined;
@@ -36,6 +39,7 @@ export class Sources implements SourceReader {
   readonly #client: Client;
   readonly #clock: Clock;
   readonly #entries: Record<SourceKind, Map<string, Entry>> = { ConfigMap: new Map(), Secret: new Map() };
+  readonly #namespaces: (kind: SourceKind) => readonly string[] | undefined;
   #key: DigestKey | undefined;
 
   /** `namespaces` says where each kind is watched: undefined is everywhere, and an empty list nowhere. */
@@ -47,6 +51,7 @@ export class Sources implements SourceReader {
   ) {
     this.#client = client;
     this.#clock = clock;
+    this.#namespaces = namespaces;
     for (const kind of SOURCE_KINDS) {
       cache.add(sourceMetadata[kind], namespaces(kind)).reads.onUnread((key) => this.#entries[kind].delete(key));
     }
@@ -63,7 +68,8 @@ export class Sources implements SourceReader {
   }
 
   get held(): number {
-    return this.#entries.ConfigMap.size + this.#entries.Secret.size;
+    const entries = SOURCE_KINDS.flatMap((kind) => [...this.#entries[kind].values()]);
+    return entries.filter(({ fetched }) => fetched?.state).length;
   }
 
   /** What was last fetched, with no request and no reference made. */
@@ -83,11 +89,10 @@ export class Sources implements SourceReader {
     const entries = this.#entries[source.kind];
     const key = keyOf(source);
     const known = view.get(sourceMetadata[source.kind], source);
-    if (!known) {
-      entries.delete(key);
-      return undefined;
-    }
-    const version = known.metadata.resourceVersion;
+    if (this.#namespaces(source.kind)?.includes(source.namespace) === false) return undefined;
+    // Watches keep no order between kinds, so a source that was made just before its dependent may not be reported
+    // yet. To take it for absent would hide its next change, or make its arrival look like one. So we ask once.
+    const version = known?.metadata.resourceVersion ?? UNREPORTED;
     const before = entries.get(key);
     if (before && (before.withValues || !withValues)) {
       if (before.askedVersion === version) return before.fetching ?? before.fetched;
@@ -104,14 +109,15 @@ export class Sources implements SourceReader {
     return (entry.fetching = this.#fetch(source, known, entry));
   }
 
-  async #fetch(source: SourceId, known: SourceMetadata, entry: Entry): Promise<Fetched> {
+  async #fetch(source: SourceId, known: SourceMetadata | undefined, entry: Entry): Promise<Fetched> {
     try {
-      const object = await this.#client.get(sourceResources[source.kind], source, {
-        notOlderThan: known.metadata.resourceVersion,
-      });
+      const notOlderThan = known && newerOf(known.metadata.resourceVersion, entry.fetched?.resourceVersion ?? '');
+      const object = await this.#client.get(sourceResources[source.kind], source, { notOlderThan });
+      // The watch may never tell of its end either.
+      if (object && !known) entry.askedVersion = undefined;
       return (entry.fetched = object ? this.#digest(source, object, known, entry) : { resourceVersion: '' });
     } catch (error) {
-      entry.askedVersion = '';
+      entry.askedVersion = undefined;
       entry.fetched = undefined;
       throw error;
     } finally {
@@ -119,9 +125,14 @@ export class Sources implements SourceReader {
     }
   }
 
-  #digest(source: SourceId, object: SourceObject, known: SourceMetadata, { fetched, withValues }: Entry): Fetched {
+  #digest(
+    source: SourceId,
+    object: SourceObject,
+    known: SourceMetadata | undefined,
+    { fetched, withValues }: Entry,
+  ): Fetched {
     const { resourceVersion } = object.metadata;
-    const seenAt = resourceVersion === known.metadata.resourceVersion ? known.seenAt : this.#clock.now();
+    const seenAt = resourceVersion === known?.metadata.resourceVersion ? known.seenAt : this.#clock.now();
     let state = stateOf(this.key, source, object, seenAt);
     // An edit to labels must not make the content look newer than it is.
     if (fetched?.state && sameDigests(fetched.state, state))
@@ -129,6 +140,10 @@ export class Sources implements SourceReader {
     if (!withValues) return { resourceVersion, state };
     return { resourceVersion, state, content: contentOf(source, object, state) };
   }
+}
+
+function newerOf(a: string, b: string): string {
+  return versionReached(a, b) ? a : b;
 }
 
 function sameDigests({ digests: a }: SourceState, { digests: b }: SourceState): boolean {

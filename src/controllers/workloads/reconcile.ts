@@ -5,12 +5,10 @@ import type { Noticed } from '../../delivery/quiet.ts';
 import { type Action, type DeliveryRecord } from '../../delivery/record.ts';
 import type { Outcome, Pass, Reconciler } from '../../engine/loop.ts';
 import type { View, Watch } from '../../engine/view.ts';
-import { SECOND } from '../../kube/clock.ts';
 import { hasStatus, isRefusal } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { describeMissing } from '../../sources/consumption.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
-import { sourceResources } from '../../sources/reference.ts';
 import type { Runtime } from '../controller.ts';
 import { type Case, type Wait, withPods } from './case.ts';
 import { follow } from './follow.ts';
@@ -56,7 +54,6 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     if (!managed) return this.#letGo(workload, pass);
 
     const matter = await this.#open(managed, pass);
-    if (await missesNewSource(matter)) return { againIn: SECOND };
     const { predecessors, warnings } = predecessorsOf(managed, pass.view, scope);
     warnings.push(...managed.policy.warnings);
     const decision = await decideOn(matter, warnings);
@@ -158,20 +155,6 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     reports.recorded(workload, situation.record, record, warnings);
     reports.state(workload, record, false);
   }
-}
-
-/**
- * Watches keep no order between kinds, so an optional source may be there and not yet in the cache. To record it as
- * absent would make its arrival look like a change, so the first time, that is checked live.
- */
-async function missesNewSource({ situation: { key, record, consumption }, pass, runtime }: Case): Promise<boolean> {
-  const recorded = record?.key === key.id ? record.sources : {};
-  for (const { source, name, state, missing } of consumption) {
-    const isWatched = runtime.settings.namespaces?.includes(source.namespace) ?? true;
-    if (state || missing || recorded[name] || !isWatched) continue;
-    if (await pass.client.get(sourceResources[source.kind], source, { metadataOnly: true })) return true;
-  }
-  return false;
 }
 
 async function decideOn(matter: Case, warnings: readonly string[]): Promise<Decision> {

@@ -185,6 +185,7 @@ describe.concurrent('a loop', () => {
     });
     for (const name of ['a', 'b']) await put(name, { uses: 'late' });
     await start();
+    await until(() => found.size === 2);
     const annotations = { copy: 'of the data' };
     const secret = (name) => ({
       apiVersion: 'v1',
@@ -195,8 +196,10 @@ describe.concurrent('a loop', () => {
     await cluster.apply([secret('unused'), secret('late')], namespace);
     await expect.poll(() => [...found.values()]).toEqual([1, 1]);
     expect(
-      proxy.requests.filter(({ path }) => path.includes('/secrets/')).map(({ path }) => path.split('/').at(-1)),
-    ).toEqual(['late']);
+      proxy.requests
+        .filter(({ path }) => path.includes('/secrets/'))
+        .map(({ path, status }) => `${path.split('/').at(-1)} ${status}`),
+    ).toEqual(['late 404', 'late 200']);
     expect(JSON.stringify(cache.list(sourceMetadata.Secret))).not.toContain('of the data');
 
     await put('a');

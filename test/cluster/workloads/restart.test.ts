@@ -219,7 +219,9 @@ describe.concurrent('a workload is rolled', () => {
     expect([play.rollouts('optional'), play.rollouts('required')]).toEqual([1, 0]);
   });
 
-  test('not for an optional source that was there first, though the watch tells of it late', async ({ expect }) => {
+  test('not for a source that was there first, but for its next change, though the watch tells of it late', async ({
+    expect,
+  }) => {
     const { play, operator } = await open(QUICK);
     let [lagging, reconnected] = [true, false];
     operator.proxy.intercept = ({ isWatch, path }) => {
@@ -229,11 +231,17 @@ describe.concurrent('a workload is rolled', () => {
     };
     operator.proxy.breakWatches();
     await until(() => reconnected);
-    await play.apply(configMap('app', { a: '1' }), workload('web', uses.all('app', { optional: true })));
-    await until(() => operator.metric('knockon_passes_total'));
+    await play.adopt(
+      configMap('optional', { a: '1' }),
+      configMap('required', { a: '1' }),
+      workload('optional', uses.all('optional', { optional: true })),
+      workload('required', uses.all('required')),
+    );
+    await play.setKeys('required', { a: '2' });
     lagging = false;
     await play.settle();
-    expect([play.rollouts('web'), play.record('web').sources['configmap/app'].values.length]).toEqual([0, 1]);
+    expect([play.rollouts('optional'), play.rollouts('required')]).toEqual([0, 1]);
+    expect(play.record('optional').sources['configmap/optional'].values).toHaveLength(1);
   });
 
   test('not while a key that it needs is missing', async ({ expect }) => {
