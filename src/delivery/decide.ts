@@ -3,7 +3,7 @@ import { type Rollout, waitsForPerson } from '../kube/rollout.ts';
 import type { Consumed } from '../sources/consumption.ts';
 import type { DigestKey } from '../sources/key.ts';
 import { countsKey, type Reference } from '../sources/reference.ts';
-import { causesOf, type Change, compare, nextFingerprint, OWED, usableSources } from './changes.ts';
+import { causesOf, type Change, compare, type Comparison, nextFingerprint, OWED, usableSources } from './changes.ts';
 import { withRestart } from './flapping.ts';
 import { actionFor, isHot, type Mode } from './mode.ts';
 import type { OwnedPod } from './pods.ts';
@@ -54,11 +54,8 @@ export type PodAges = readonly Pick<OwnedPod, 'createdAt' | 'current' | 'termina
 
 /** Most decisions need no pods. One that does returns a function that finishes it, given them. */
 export function decide(situation: Situation): Decision | ((pods: PodAges) => Decision) {
-  const { key, record: before, consumption, template, generation, patterns, mode } = situation;
-  const samePatterns = before?.key === key.id && before.patterns === patterns;
-  const isNew = ({ references }: Consumed): boolean =>
-    samePatterns && references.every(({ declared }) => declared === 'pattern');
-  const { changes, delivered, undelivered } = compare(key, recordedSources(situation), consumption, isNew);
+  const { record: before, template, generation, mode } = situation;
+  const { changes, delivered, undelivered } = compareWithRecord(situation);
   const noticedAt = noticedAtOf(situation, delivered);
   const upToDate = settledRecord(situation, delivered);
   const waiting: DeliveryRecord = {
@@ -105,6 +102,14 @@ export function decide(situation: Situation): Decision | ((pods: PodAges) => Dec
       ? owe(changes)
       : leaveTo('rollout', { template: templateChanged ? template.digest : undefined, generation });
   };
+}
+
+export function compareWithRecord(situation: Situation): Comparison {
+  const { key, record, consumption, patterns } = situation;
+  const samePatterns = record?.key === key.id && record.patterns === patterns;
+  const isNew = ({ references }: Consumed): boolean =>
+    samePatterns && references.every(({ declared }) => declared === 'pattern');
+  return compare(key, recordedSources(situation), consumption, isNew);
 }
 
 /** The record once an owed delivery has begun. For a restart, its fingerprint goes on the template in the same write. */

@@ -2,11 +2,14 @@ import { decide, type Decision, type Situation } from '../../delivery/decide.ts'
 import { actionFor, formatMode } from '../../delivery/mode.ts';
 import type { Cause, DeliveryRecord } from '../../delivery/record.ts';
 import type { View } from '../../engine/view.ts';
+import { waitsForPerson } from '../../kube/rollout.ts';
 import type { DependentKind, Effect, Moment, Standing } from '../controller.ts';
 import type { Settings } from '../settings.ts';
+import { workloadKinds } from './kinds.ts';
 import { predecessorsOf } from './order.ts';
 import {
   asManaged,
+  isInScope,
   type Managed,
   namespaceLabels,
   referencesOf,
@@ -33,20 +36,26 @@ export function workloadDependents(settings: Settings): DependentKind[] {
     },
     effect(workload, changed, view) {
       const managed = asManaged(workload, view, scope);
-      return managed ? (whyNothing(managed) ?? actionFor(managed.policy.mode, changed, false)) : unmanaged(workload);
+      return managed
+        ? (whyNothing(managed) ?? actionFor(managed.policy.mode, changed, false))
+        : unmanaged(workload, view, scope);
     },
     standing: (workload, view) => standingOf(workload, view, scope),
     async isBehind(now) {
       const record = recordOf(now.object);
       const situation = record?.key === now.sources.key.id ? await situationAt(now, record, scope) : undefined;
-      return situation && hasUndelivered(situation);
+      return situation && (hasUndelivered(situation) || situation.consumption.some(({ missing }) => missing));
     },
     foresee: (before, after) => foresee(before, after, scope),
   }));
 }
 
-function unmanaged({ leftAlone }: Workload): Effect {
-  return { action: 'none', why: leftAlone ? 'its owner looks after it' : 'it has not opted in' };
+function unmanaged(workload: Workload, view: View, scope: Scope): Effect {
+  if (workload.leftAlone) return { action: 'none', why: 'its owner looks after it' };
+  return {
+    action: 'none',
+    why: isInScope(workload, view, scope) ? 'it has not opted in' : 'its namespace is not watched',
+  };
 }
 
 function whyNothing(managed: Managed): Effect | undefined {
@@ -96,19 +105,23 @@ async function foresee(
   const managed = asManaged(after.object, after.view, scope);
   const earlier = await situationAt(before, undefined, scope);
   const later = earlier && (await situationAt(after, withOldPods(earlier).record, scope));
-  if (!managed) return { ...unmanaged(after.object), causes: [] };
-  if (!later) return { action: 'none', why: 'opting in restarts nothing', causes: [] };
+  const rollout = ownRollout(before, after, scope);
+  if (!managed) return { ...(rollout ?? unmanaged(after.object, after.view, scope)), causes: [] };
+  if (!later) return { ...(rollout ?? { action: 'none', why: 'opting in restarts nothing' }), causes: [] };
   if (later.consumption.some(({ missing }) => missing))
     return { action: 'none', why: 'a source or key that it needs is missing', causes: [] };
   const { owed, record } = withOldPods(later);
   if (owed) return { ...(whyNothing(managed) ?? { action: owed.action, why: owed.why }), causes: owed.causes };
-  if (later.template.digest === earlier.template.digest || managed.policy.mode.action === 'rerun')
-    return { action: 'none', causes: [] };
-  return {
-    action: 'rollout',
-    why: 'its pod template changes, so it rolls by itself',
-    causes: record.delivery?.causes ?? [],
-  };
+  return rollout ? { ...rollout, causes: record.delivery?.causes ?? [] } : { action: 'none', causes: [] };
+}
+
+/** What Kubernetes does by itself, opted in or not. */
+function ownRollout(before: Moment<Workload>, after: Moment<Workload>, scope: Scope): Effect | undefined {
+  const { kind, rollout } = after.object;
+  const [was, is] = [before, after].map(({ object, view }) => templateHolder(object, view, scope)?.template?.digest);
+  if (was === is || workloadKinds[kind].runsOnce) return undefined;
+  const outcome = waitsForPerson(rollout.phase) ? 'but its rollout waits for you' : 'so it rolls by itself';
+  return { action: 'rollout', why: `its pod template changes, ${outcome}` };
 }
 
 function withOldPods(situation: Situation): Decision {

@@ -1,5 +1,4 @@
-import { compare, usableSources } from '../../delivery/changes.ts';
-import { type Situation, unfinished } from '../../delivery/decide.ts';
+import { compareWithRecord, type Situation, unfinished } from '../../delivery/decide.ts';
 import { listPods, type OwnedPod } from '../../delivery/pods.ts';
 import type { DeliveryRecord } from '../../delivery/record.ts';
 import type { View } from '../../engine/view.ts';
@@ -51,8 +50,8 @@ export async function situationOf(
   };
 }
 
-export function hasUndelivered({ key, record, consumption }: Situation): boolean {
-  return compare(key, usableSources(key, record), consumption).changes.length > 0;
+export function hasUndelivered(situation: Situation): boolean {
+  return compareWithRecord(situation).changes.length > 0;
 }
 
 /** Whether its pods have all that they should. A reload that only awaits its confirming call counts as done. */

@@ -8,6 +8,7 @@ import { crdOf } from '../../../src/engine/crd.ts';
 import { CONTROLLER_NAMES } from '../../../src/controllers/names.ts';
 import { loadController } from '../../../src/controllers/registry.ts';
 import { formatYaml, parseManifests } from '../../../src/kube/manifests.ts';
+import { configMaps } from '../../../src/kube/resources.ts';
 import { kubeconfigFor } from '../../../src/local-cluster/control-plane.ts';
 import { spawnTied, stopProcess } from '../../../src/local-cluster/processes.ts';
 import { startCluster } from '../../support/cluster.ts';
@@ -84,6 +85,21 @@ describe.concurrent('status', () => {
     await play.setSecret('db', { password: `${marker}2` });
     const stopped = await json(['status', 'deploy/current']);
     expect([stopped.operator, states(stopped)]).toEqual(['stopped', { current: 'Stale NoOperator' }]);
+  });
+
+  test('calls nothing current whose source has gone, or that a new source matches, while no operator ran', async ({
+    expect,
+  }) => {
+    const { play, operator, json } = await open();
+    await play.adopt(
+      configMap('needed'),
+      workload('bereft', uses.all('needed')),
+      workload('matching', { annotations: { 'configmap.reloader.stakater.com/reload': 'new-.*' } }),
+    );
+    await operator.stop();
+    await cluster.client.delete(configMaps, { namespace: play.namespace, name: 'needed' });
+    await play.apply(configMap('new-one', { a: '1' }));
+    expect(states(await json(['status']))).toEqual({ bereft: 'Stale NoOperator', matching: 'Stale NoOperator' });
   });
 
   test('--wait blocks until all are current or fails at the timeout, and --watch follows', async ({

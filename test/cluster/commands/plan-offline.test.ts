@@ -57,6 +57,19 @@ describe.concurrent('plan --from', () => {
     ]);
   });
 
+  test('sees that a workload which has not opted in rolls by itself, as with a checksum annotation', async ({
+    expect,
+  }) => {
+    const plain = (sum, spec = {}) =>
+      workload('plain', { ...uses.key('app', 'level'), annotations: {}, podAnnotations: { sum }, spec });
+    const planned = (spec?) => json([before[0], plain('a')], asYaml([after[0], plain('b', spec)]));
+    expect(await planned()).toMatchObject({
+      undelivered: [],
+      rollouts: [{ why: expect.stringContaining('by itself') }],
+    });
+    expect((await planned({ paused: true })).rollouts[0].why).toContain('waits for you');
+  });
+
   test('exits 0, or 2 with --exit-code where something would be delivered', async ({ expect }) => {
     const runs = [plan(before, clean), plan(before, clean, '--exit-code'), plan(after, clean, '--exit-code')];
     expect((await Promise.all(runs)).map(({ code }) => code)).toEqual([0, 2, 0]);
