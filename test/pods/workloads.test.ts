@@ -74,7 +74,20 @@ describe.concurrent('on real pods', () => {
 
   test('a config that the first pod rejects reaches no other and restarts none, and its fix goes through', async (context) => {
     const { play, before } = await start(context, 'http://:8080/reload', {}, 3);
+    // A first pod whose kubelet is slow accepts its old files, so the reload is held until all have the bad ones.
+    const setQuietPeriod = (value) =>
+      play.patch('app', { metadata: { annotations: { 'knockon.dev/quiet-period': value } } });
+    await setQuietPeriod('1h');
     await play.setKeys('app', { value: 'bad' });
+    await until(
+      async () => {
+        await cluster.kubectl('annotate', 'pods', '--all', '--overwrite', '-n', play.namespace, `nudged=${Date.now()}`);
+        const files = before.map(async ({ address }) => (await fetch(`http://${address}:8080/file`)).text());
+        return (await Promise.all(files)).every((file) => file === 'bad');
+      },
+      { interval: 1000 },
+    );
+    await setQuietPeriod(null);
     context
       .expect(await play.event('app', 'ConfigRejected'))
       .toMatchObject({ type: 'Warning', note: context.expect.stringContaining('HTTP 500') });

@@ -1,5 +1,6 @@
 // An app that reads /config/value when it starts, on POST /reload, on SIGHUP, and, with WATCH set, whenever it changes.
-// It rejects the value "bad", and is never ready with the value "unready". GET / tells what it holds.
+// It rejects the value "bad", and is never ready with the value "unready". GET / tells what it holds,
+// and GET /file what the file does.
 const { readFileSync, watch } = process.getBuiltinModule('node:fs');
 const { createServer } = process.getBuiltinModule('node:http');
 
@@ -18,6 +19,7 @@ process.on('SIGTERM', () => process.exit());
 if (process.env.WATCH) watch('/config', () => (state.value = read()));
 
 createServer((request, response) => {
+  if (request.url === '/file') return void response.end(read());
   const fine = request.method === 'POST' ? reload() : state.value !== 'unready';
   response.writeHead(fine ? 200 : 500).end(JSON.stringify(state));
 }).listen(8080);
