@@ -7,7 +7,8 @@ import { systemClock } from '../src/kube/clock.ts';
 import { configMaps, deployments, namespaces, secrets } from '../src/kube/resources.ts';
 import { listAndWatch } from '../src/kube/watch.ts';
 import { kubeconfigFor } from '../src/local-cluster/control-plane.ts';
-import { freePort, hasEnded, spawnTied, stopProcess } from '../src/local-cluster/processes.ts';
+import { claimPort } from '../src/local-cluster/ports.ts';
+import { hasEnded, spawnTied, stopProcess } from '../src/local-cluster/processes.ts';
 import { startCluster } from '../test/support/cluster.ts';
 import { installOperator } from '../test/support/operator.ts';
 import { knockon } from '../test/support/programs.ts';
@@ -186,7 +187,7 @@ export async function startRig() {
         KNOCKON_SERVICE_ACCOUNT_DIR: installed.credentialsFolder,
       };
       const stdio = ['ignore', 'ignore', 'inherit'];
-      port = await freePort();
+      port = await claimPort();
       operator = command
         ? spawnTied('/bin/sh', ['-c', command], { env: { ...process.env, KUBECONFIG: kubeconfig }, stdio })
         : spawnTied(

@@ -43,10 +43,12 @@ export class Election {
   /** Resolves once we lead, or when `signal` aborts. */
   async acquire(signal: AbortSignal): Promise<void> {
     const { clock, log, namespace } = this.#options;
+    let standingBy = false;
     for (let attempt = 0; !signal.aborted; attempt++) {
       try {
         if (await this.#claim()) return;
-        if (attempt === 0) log.info({}, 'standing by: another replica holds the Lease');
+        if (!standingBy) log.info({}, 'standing by: another replica holds the Lease');
+        standingBy = true;
       } catch (error) {
         if (attempt === 0 && hasStatus(error, 403, 404)) {
           const mend =

@@ -8,7 +8,8 @@ import { MINUTE, SECOND, sleep, systemClock as clock } from '../kube/clock.ts';
 import type { Identity } from '../kube/credentials.ts';
 import { ExplainedError } from '../kube/errors.ts';
 import { Transport } from '../kube/transport.ts';
-import { freePort, hasEnded, spawnTied, stopProcess } from './processes.ts';
+import { claimPort } from './ports.ts';
+import { hasEnded, spawnTied, stopProcess } from './processes.ts';
 
 export interface ControlPlaneOptions {
   /** The folder from `findControlPlanePrograms`. */
@@ -33,7 +34,7 @@ export class ControlPlane {
   readonly #running = new Map<string, ChildProcess>();
 
   static async start(options: ControlPlaneOptions): Promise<ControlPlane> {
-    const plane = new ControlPlane(options, await freePort(), await freePort());
+    const plane = new ControlPlane(options, await claimPort(), await claimPort());
     try {
       await plane.#start();
       return plane;
@@ -93,7 +94,7 @@ export class ControlPlane {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     writeFileSync(join(this.folder, 'service-account.key'), privateKey.export({ type: 'sec1', format: 'pem' }));
     writeFileSync(join(this.folder, 'tokens.csv'), `${this.token},admin,admin,system:masters\n`);
-    const peerUrl = `http://127.0.0.1:${await freePort()}`;
+    const peerUrl = `http://127.0.0.1:${await claimPort()}`;
     this.#launch('etcd', [
       `--data-dir=${join(this.folder, 'etcd')}`,
       `--listen-client-urls=${this.#etcdUrl}`,

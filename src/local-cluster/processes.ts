@@ -1,7 +1,5 @@
 import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
-import { randomInt } from 'node:crypto';
 import { accessSync, constants, statSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 
 /** Starts a program that cannot outlive this process, however it ends: a watchdog kills it when our pipe closes. */
@@ -47,16 +45,4 @@ export function findOnPath(name: string, path = process.env.PATH ?? ''): string 
     .filter(Boolean)
     .map((folder) => join(folder, name))
     .find(isProgram);
-}
-
-/** From below the range that the system hands out by itself, so that no outgoing connection takes it meanwhile. */
-export async function freePort(): Promise<number> {
-  for (;;) {
-    const port = randomInt(10_000, 30_000);
-    const server = createServer();
-    const free = await new Promise((resolve) =>
-      server.once('error', () => resolve(false)).listen(port, '127.0.0.1', () => server.close(() => resolve(true))),
-    );
-    if (free) return port;
-  }
 }

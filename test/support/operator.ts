@@ -6,11 +6,11 @@ import { engineRules, loadController } from '../../src/controllers/registry.ts';
 import { crdOf } from '../../src/engine/crd.ts';
 import type { Rule } from '../../src/engine/rbac.ts';
 import { leases } from '../../src/kube/resources.ts';
+import { claimPort } from '../../src/local-cluster/ports.ts';
 import { hasEnded, spawnTied, stopProcess } from '../../src/local-cluster/processes.ts';
 import type { TestCluster } from './cluster.ts';
 import { FaultProxy, type SeenRequest } from './fault-proxy.ts';
 import { rbacFor } from './permissions.ts';
-import { claimPort } from './ports.ts';
 import { knockon } from './programs.ts';
 import { until } from './wait.ts';
 

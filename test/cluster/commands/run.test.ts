@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { leases } from '../../../src/kube/resources.ts';
 import { kubeconfigFor } from '../../../src/local-cluster/control-plane.ts';
+import { claimPort } from '../../../src/local-cluster/ports.ts';
 import { stopProcess } from '../../../src/local-cluster/processes.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { knockonCommand } from '../../support/command.ts';
 import { installOperator, startOperator } from '../../support/operator.ts';
-import { claimPort } from '../../support/ports.ts';
 import { until } from '../../support/wait.ts';
 import { configMap, Playground, secret, uses, workload } from '../../support/workloads.ts';
 

@@ -3,9 +3,9 @@ import { createHash, randomUUID, sign, X509Certificate } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { claimPort } from '../../../src/local-cluster/ports.ts';
 import { spawnTied, stopProcess } from '../../../src/local-cluster/processes.ts';
 import { serveOnLoopback } from '../../stand-ins/loopback-server.ts';
-import { claimPort } from '../../support/ports.ts';
 import { until } from '../../support/wait.ts';
 
 export const USER = { username: 'robot', password: 'open sesame', refreshToken: 'refresh-me' };
