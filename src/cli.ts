@@ -4,12 +4,12 @@ import packageJson from '../package.json' with { type: 'json' };
 import { parseControllers } from './commands/flag-values.ts';
 import { addInspectingCommands } from './commands/inspect/flags.ts';
 import { addRunFlags, type RunFlags } from './commands/run/flags.ts';
-import { keepHeapSmall } from './commands/run/small-heap.ts';
+import { keepMemorySmall } from './commands/run/small-memory.ts';
 import { CONTROLLER_NAMES, type ControllerName } from './controllers/names.ts';
 import { ExplainedError } from './kube/errors.ts';
 
 // The libraries are bundled, so there is nothing that a user could do about one that is out of date.
-process.noDeprecation = true;
+process.noDeprecation ||= true;
 
 const program = new Command('knockon')
   .description('Carries a ConfigMap or Secret change to exactly the things that depend on it.')
@@ -17,7 +17,7 @@ const program = new Command('knockon')
   .showHelpAfterError('(add --help to see the flags)');
 
 addRunFlags(program.command('run').description('run the operator')).action(async (flags: RunFlags) => {
-  keepHeapSmall();
+  keepMemorySmall(flags.controllers);
   await (await import('./commands/run/run.ts')).run(flags);
 });
 

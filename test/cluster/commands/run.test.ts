@@ -154,6 +154,11 @@ describe.concurrent('knockon run', () => {
     ]);
   });
 
+  test("starts under Node's --no-deprecation, which makes that setting read-only", async ({ expect }) => {
+    const env = { NODE_OPTIONS: '--no-deprecation' };
+    expect(await knockonCommand(undefined, ['--version'], { env })).toMatchObject({ code: 0, stderr: '' });
+  });
+
   test('names an unreachable server in one line', async ({ expect }) => {
     const file = join(cluster.access.folder, 'unreachable');
     const server = new URL(`https://127.0.0.1:${await claimPort()}`);
