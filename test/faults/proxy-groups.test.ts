@@ -47,9 +47,16 @@ testUnderFaults('proxy-groups', cluster, {
         {
           async act(operator) {
             group = await new TestGroup(operator, 'main', server).create({ type: 'egress', egress: [target('a')] });
+          },
+          settled: reached('ProxyGroupReady'),
+        },
+        // By itself, or a death after one group's write could fall between the other's minting a key and storing it.
+        // That key is lost until it expires, which no controller can prevent.
+        {
+          async act(operator) {
             brief = await new TestGroup(operator, 'brief', server).create({ replicas: 1 });
           },
-          settled: async () => (await reached('ProxyGroupReady')()) && brief.get(pods, '-0'),
+          settled: () => brief.get(pods, '-0'),
         },
         {
           async act() {

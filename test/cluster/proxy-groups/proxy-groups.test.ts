@@ -464,6 +464,25 @@ describe.skipIf(!controllerManager)('one after another', () => {
     expect(group.server.keys).toHaveLength(1);
   });
 
+  test('a key that is lost with knockon, between minting and storing it, expires within the hour', async () => {
+    const group = await newGroup('lost');
+    const killed = new Promise((resolve) => {
+      operator.proxy.intercept = async ({ isWrite, path }) => {
+        if (!isWrite || !path.endsWith('/lost-0-config')) return undefined;
+        operator.proxy.intercept = () => undefined;
+        resolve(await operator.kill());
+        return { respond: { status: 500 } };
+      };
+    });
+    await group.create({ replicas: 1 });
+    await killed;
+    await operator.start();
+    const stored = await until(async () => (await group.config(0)).AuthKey);
+    expect(group.server.keys.map(({ key }) => key === stored)).toEqual([false, true]);
+    expect(group.server.keys[0].expiresAt).toBeLessThanOrEqual(Date.now() + 3_600_000);
+    await group.reaches('ProxyGroupCreating');
+  });
+
   test('knockon who finds a group by its credentials, and knockon status reads its state', async () => {
     const ask = (...args) => cluster.run(process.execPath, [knockon, ...args]);
     expect(await ask('who', 'secret/office', '-n', operator.namespace)).toMatch(
