@@ -1,5 +1,5 @@
 // The copies of a simulated workload's sources, written as the webhook and `keep-copies.ts` write the real ones.
-import { deliveryStateOf } from '../../src/controllers/workloads/state/states.ts';
+import { deliveryStateOf } from '../../src/delivery/workload-state/states.ts';
 import { SOURCES } from './histories.ts';
 import type { SimulatedWorkload } from './simulated-workload.ts';
 

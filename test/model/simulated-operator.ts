@@ -6,7 +6,7 @@ import { job } from '../../src/controllers/workloads/kinds/job.ts';
 import { operatorRunWith } from '../../src/controllers/flags.ts';
 import { policyFollowing } from '../../src/controllers/workloads/policy/policy.ts';
 import { step } from '../../src/controllers/workloads/state/step.ts';
-import { recordOfState, stateFromRecord } from '../../src/controllers/workloads/state/stored.ts';
+import { recordOfState, stateFromRecord } from '../../src/delivery/workload-state/stored.ts';
 import { afterStep, PROGRESS } from '../../src/delivery/pod-progress.ts';
 import { FINGERPRINT, formatRecord, parseRecord } from '../../src/delivery/record.ts';
 import { consumptionOf } from '../../src/sources/consumption.ts';

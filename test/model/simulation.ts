@@ -1,6 +1,6 @@
 // Plays a history, and checks knockon's two promises against what the pods really hold.
-import { deliveryStateOf } from '../../src/controllers/workloads/state/states.ts';
-import { statusOf } from '../../src/controllers/workloads/state/status.ts';
+import { deliveryStateOf } from '../../src/delivery/workload-state/states.ts';
+import { statusOf } from '../../src/delivery/workload-state/status.ts';
 import { SOURCES } from './histories.ts';
 import { SimulatedOperator } from './simulated-operator.ts';
 import { SimulatedWorkload, wholeSecond } from './simulated-workload.ts';

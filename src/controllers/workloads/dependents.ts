@@ -28,8 +28,8 @@ import { predict, whyNotDelivered, whyNotManaged } from './predict.ts';
 import { referencesOf, unusedSources } from './references.ts';
 import { deliveriesOf } from './state/past.ts';
 import { differsFromBaseline } from './state/source-changes.ts';
-import { deliveryStateOf } from './state/states.ts';
-import { statusOf } from './state/status.ts';
+import { deliveryStateOf } from '../../delivery/workload-state/states.ts';
+import { statusOf } from '../../delivery/workload-state/status.ts';
 import { stateOf, type Workload, workloadWatches } from './workload.ts';
 
 export function workloadDependents(settings: Settings): DependentKind[] {

@@ -15,7 +15,7 @@ import { groupKindOf } from './kinds/kind.ts';
 import type { Managed, Scope } from './managed.ts';
 import { referencesOf } from './references.ts';
 import type { Answers, Observed } from './state/observed.ts';
-import { deliveryStateOf, type WorkloadState } from './state/states.ts';
+import { deliveryStateOf, type WorkloadState } from '../../delivery/workload-state/states.ts';
 import type { Workload } from './workload.ts';
 
 export interface Surroundings extends Scope, Pick<Observed, 'now' | 'clockSkew'> {

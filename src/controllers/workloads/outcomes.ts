@@ -9,7 +9,7 @@ import {
   isUnderWay,
   pendingOf,
   type WorkloadState,
-} from './state/states.ts';
+} from '../../delivery/workload-state/states.ts';
 
 type Ending = Omit<Outcome, 'subject' | 'receiver'>;
 

@@ -12,7 +12,7 @@ import type { PodTimes } from './state/history.ts';
 import type { Observed } from './state/observed.ts';
 import { findNeed } from './state/owed.ts';
 import { findSourceChanges } from './state/source-changes.ts';
-import type { WorkloadState } from './state/states.ts';
+import type { WorkloadState } from '../../delivery/workload-state/states.ts';
 import { adopt } from './state/step.ts';
 import type { Workload } from './workload.ts';
 

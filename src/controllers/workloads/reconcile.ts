@@ -32,9 +32,14 @@ import { type Refusal, Refusals } from './refusals.ts';
 import type { Reports } from './reports.ts';
 import { StateStore } from './state-store.ts';
 import { type Answers, type Observed, type Question, recordedClasses } from './state/observed.ts';
-import { type AdoptedState, type Delivery, deliveryStateOf, type WorkloadState } from './state/states.ts';
+import {
+  type AdoptedState,
+  type Delivery,
+  deliveryStateOf,
+  type WorkloadState,
+} from '../../delivery/workload-state/states.ts';
 import { type Effect, type Step, step } from './state/step.ts';
-import { hasUnstoredChange, recordOfState } from './state/stored.ts';
+import { hasUnstoredChange, recordOfState } from '../../delivery/workload-state/stored.ts';
 import { CONTESTED_BY, type Workload } from './workload.ts';
 
 /** What the loops of all the kinds share. */

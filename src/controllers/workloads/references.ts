@@ -17,7 +17,7 @@ import { describeKey } from './actions/call-secrets.ts';
 import type { Managed, Scope } from './managed.ts';
 import { isTrackedByFlagger } from './peers/flagger.ts';
 import type { Policy } from './policy/policy.ts';
-import type { Baseline, WorkloadState } from './state/states.ts';
+import type { Baseline, WorkloadState } from '../../delivery/workload-state/states.ts';
 import type { Template } from './workload.ts';
 
 /** How many deleted sources that a pattern once matched are remembered, so that their return is compared. */

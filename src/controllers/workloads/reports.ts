@@ -19,8 +19,8 @@ import {
   hasArrived,
   hasFailed,
   type WorkloadState,
-} from './state/states.ts';
-import { statusOf } from './state/status.ts';
+} from '../../delivery/workload-state/states.ts';
+import { statusOf } from '../../delivery/workload-state/status.ts';
 import type { Workload } from './workload.ts';
 
 const BEGUN: Partial<Record<Action, [reason: string, doing: string]>> = {

@@ -6,8 +6,8 @@ import { keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { AlteredWriteError, patchWorkload } from './actions/begin.ts';
 import { type Refusal, Refusals } from './refusals.ts';
-import type { AdoptedState, WorkloadState } from './state/states.ts';
-import { recordOfState } from './state/stored.ts';
+import type { AdoptedState, WorkloadState } from '../../delivery/workload-state/states.ts';
+import { recordOfState } from '../../delivery/workload-state/stored.ts';
 import { CONTESTED_BY, stateOf, type Workload } from './workload.ts';
 
 /** An owner that resets the annotations is woken by each restore, so that fight would never end. */

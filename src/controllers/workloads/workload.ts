@@ -14,8 +14,13 @@ import { groupKindOf, runsToCompletion, type WorkloadKind, type WorkloadParts } 
 import { workloadKinds } from './kinds/catalog.ts';
 import { type Markers, markersOn } from './peers/markers.ts';
 import { type AnnotationReader, annotationReader, type OwnAnnotations } from './policy/reader.ts';
-import { deliveryStateOf, failedSources, isUnderWay, type WorkloadState } from './state/states.ts';
-import { stateFromRecord } from './state/stored.ts';
+import {
+  deliveryStateOf,
+  failedSources,
+  isUnderWay,
+  type WorkloadState,
+} from '../../delivery/workload-state/states.ts';
+import { stateFromRecord } from '../../delivery/workload-state/stored.ts';
 
 /** Names the namespace of a second installation that watches this workload, and leaves it to the first. */
 export const CONTESTED_BY = 'knockon.dev/contested-by';

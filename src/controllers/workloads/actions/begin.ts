@@ -6,7 +6,7 @@ import { ExplainedError, unlessStatus } from '../../../kube/errors.ts';
 import { formatTime, type KubeObject } from '../../../kube/objects.ts';
 import { jobs } from '../../../kube/resources.ts';
 import type { Managed } from '../managed.ts';
-import type { Delivery } from '../state/states.ts';
+import type { Delivery } from '../../../delivery/workload-state/states.ts';
 import type { Workload } from '../workload.ts';
 import { launchedJobName } from './rerun.ts';
 

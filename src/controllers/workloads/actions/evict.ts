@@ -6,7 +6,7 @@ import { SECOND } from '../../../kube/clock.ts';
 import { firstChangedAt, lacksDelivery } from '../state/history.ts';
 import type { Explanation } from '../state/holds.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import { hasFailed, type OpenDelivery } from '../state/states.ts';
+import { hasFailed, type OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { areSteady, describeSlowPod, failedBy, findFailingPod, HEALTH_RECHECK, underWayWith } from './pod-health.ts';
 import { lastProgressAt, type Progress, STALE_RECHECK } from './progress.ts';
 

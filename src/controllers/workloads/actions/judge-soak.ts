@@ -2,7 +2,7 @@ import { describeCauses } from '../../../delivery/record.ts';
 import { formatDuration } from '../../../kube/durations.ts';
 import { soakOf } from '../pacing/soak.ts';
 import type { Observed } from '../state/observed.ts';
-import type { OpenDelivery } from '../state/states.ts';
+import type { OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { HEALTH_RECHECK } from './pod-health.ts';
 import type { Progress } from './progress.ts';
 

@@ -1,7 +1,7 @@
 import { MINUTE } from '../../../kube/clock.ts';
 import { isHot } from '../policy/mode.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import type { Delivery, DeliveryState, OpenDelivery } from '../state/states.ts';
+import type { Delivery, DeliveryState, OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { judgeEviction } from './evict.ts';
 import { judgeSoak } from './judge-soak.ts';
 import { judgeKubeletCaches } from './kubelet-cache.ts';

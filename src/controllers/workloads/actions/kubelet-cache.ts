@@ -2,7 +2,7 @@
 // when the source is re-created, a new pod on that node gets the old content, however late it was created.
 import { SECOND } from '../../../kube/clock.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import type { Delivery } from '../state/states.ts';
+import type { Delivery } from '../../../delivery/workload-state/states.ts';
 import { type Progress, STALE_RECHECK } from './progress.ts';
 
 const ANY_NODE = '*';

@@ -6,7 +6,7 @@ import { soakOf } from '../pacing/soak.ts';
 import { firstChangedAt } from '../state/history.ts';
 import type { HoldReason } from '../state/holds.ts';
 import type { Observed } from '../state/observed.ts';
-import type { Delivery } from '../state/states.ts';
+import type { Delivery } from '../../../delivery/workload-state/states.ts';
 import { lastProgressAt, type Progress, STALE_RECHECK } from './progress.ts';
 
 /** A container in a crash loop runs, and may be ready, for a moment each time. It has recovered only after this long. */

@@ -1,7 +1,7 @@
 import type { OwnedPod } from '../../../delivery/pods.ts';
 import { SECOND } from '../../../kube/clock.ts';
 import type { Explanation } from '../state/holds.ts';
-import type { Delivery } from '../state/states.ts';
+import type { Delivery } from '../../../delivery/workload-state/states.ts';
 import type { ReloadStep } from './reload-plan.ts';
 
 /** While some pods are stale we look this often whether they have been replaced, in case no watch tells us. */

@@ -7,7 +7,7 @@ import { compareText } from '../../../kube/ordering.ts';
 import type { Mode } from '../policy/mode.ts';
 import { lacksDelivery } from '../state/history.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import { type Delivery, hasFailed, type OpenDelivery } from '../state/states.ts';
+import { type Delivery, hasFailed, type OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { areSteady, awaitNewPods, failedBy, findFailingPod, HEALTH_RECHECK } from './pod-health.ts';
 import { type Progress, STALE_RECHECK } from './progress.ts';
 

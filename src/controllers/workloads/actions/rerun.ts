@@ -1,7 +1,7 @@
 import { describeCauses } from '../../../delivery/record.ts';
 import { cutName } from '../../../kube/objects.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import type { Delivery, OpenDelivery } from '../state/states.ts';
+import type { Delivery, OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { failedBy, findFailingPod, HEALTH_RECHECK } from './pod-health.ts';
 import type { Progress } from './progress.ts';
 

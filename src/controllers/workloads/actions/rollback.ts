@@ -7,7 +7,7 @@ import { nameSome } from '../../../kube/wording.ts';
 import { isHot } from '../policy/mode.ts';
 import { holdFor } from '../state/holds.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import type { Delivery, DeliveryState, OpenDelivery } from '../state/states.ts';
+import type { Delivery, DeliveryState, OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { evictOrExplain } from './evict.ts';
 import type { Progress } from './progress.ts';
 import { planSteps } from './reload-plan.ts';

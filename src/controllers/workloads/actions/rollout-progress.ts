@@ -6,7 +6,7 @@ import { type RolloutPhase, waitsForPerson } from '../../../kube/rollout.ts';
 import { firstChangedAt, isPinnedToOther, lacksDelivery, startedOnInterimContent } from '../state/history.ts';
 import type { Explanation } from '../state/holds.ts';
 import type { Observed, Question } from '../state/observed.ts';
-import { type Delivery, hasFailed, type OpenDelivery } from '../state/states.ts';
+import { type Delivery, hasFailed, type OpenDelivery } from '../../../delivery/workload-state/states.ts';
 import { evictOrExplain } from './evict.ts';
 import {
   areSteady,

@@ -9,7 +9,7 @@ import { disruptionBudgets, pathOf, pods as podResource } from '../../../kube/re
 import { matchesSelector } from '../../../kube/selectors.ts';
 import type { Runtime } from '../../controller.ts';
 import type { Answers, Observed } from '../state/observed.ts';
-import type { Delivery } from '../state/states.ts';
+import type { Delivery } from '../../../delivery/workload-state/states.ts';
 import { fetchCallSecrets } from './call-secrets.ts';
 import { callPod, signalPod } from './call.ts';
 import type { PodEffect } from './progress.ts';

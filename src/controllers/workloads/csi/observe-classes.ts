@@ -11,7 +11,7 @@ import { classMetadata } from '../../../sources/metadata.ts';
 import { countsKey, ignoring, isClass, type Reference, sourceName } from '../../../sources/reference.ts';
 import type { Managed } from '../managed.ts';
 import type { Classes, ObservedClass } from '../state/observed.ts';
-import { deliveryStateOf, type WorkloadState } from '../state/states.ts';
+import { deliveryStateOf, type WorkloadState } from '../../../delivery/workload-state/states.ts';
 import { type Mount, mountWatch } from './mounts.ts';
 import { followObject, settlesAt, type Sighting } from './rotation.ts';
 

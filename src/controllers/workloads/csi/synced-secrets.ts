@@ -3,7 +3,7 @@ import { MINUTE } from '../../../kube/clock.ts';
 import { countsKey } from '../../../sources/reference.ts';
 import type { Observed } from '../state/observed.ts';
 import type { Owed } from '../state/owed.ts';
-import { type AdoptedState, deliveryStateOf } from '../state/states.ts';
+import { type AdoptedState, deliveryStateOf } from '../../../delivery/workload-state/states.ts';
 
 /** The driver writes the Secret straight after the status. If it has not by now, it is not going to. */
 const SECRET_FOLLOWS_WITHIN = MINUTE;

@@ -3,7 +3,7 @@ import { nameSome } from '../../../kube/wording.ts';
 import { isClass, sourceName } from '../../../sources/reference.ts';
 import type { Settings } from '../../settings.ts';
 import type { Managed } from '../managed.ts';
-import type { Baseline } from '../state/states.ts';
+import type { Baseline } from '../../../delivery/workload-state/states.ts';
 
 export function classWarnings(
   { template, policy, workload }: Managed,

@@ -13,7 +13,7 @@ import { isHot } from '../policy/mode.ts';
 import type { HoldReason, Wait } from '../state/holds.ts';
 import type { Observed, Question } from '../state/observed.ts';
 import type { Owed } from '../state/owed.ts';
-import { type AdoptedState, deliveryStateOf } from '../state/states.ts';
+import { type AdoptedState, deliveryStateOf } from '../../../delivery/workload-state/states.ts';
 import { nextRestartAt } from './flapping.ts';
 import { opensAt } from './window.ts';
 

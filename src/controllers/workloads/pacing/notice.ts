@@ -2,7 +2,7 @@ import { SECOND } from '../../../kube/clock.ts';
 import { describeMissing } from '../../../sources/consumption.ts';
 import type { Observed } from '../state/observed.ts';
 import { lastChangedAt, type SourceChanges } from '../state/source-changes.ts';
-import { type AdoptedState, pendingOf } from '../state/states.ts';
+import { type AdoptedState, pendingOf } from '../../../delivery/workload-state/states.ts';
 
 /** When the sources were first and last seen to move, from which a quiet period counts. Undefined if nothing waits. */
 export function notice(

@@ -1,7 +1,7 @@
 import { parseSourceName } from '../../../sources/reference.ts';
 import type { Runtime } from '../../controller.ts';
 import { asManaged, type Scope } from '../managed.ts';
-import { deliveryStateOf, pendingOf } from '../state/states.ts';
+import { deliveryStateOf, pendingOf } from '../../../delivery/workload-state/states.ts';
 import { QUEUED, ROLLING, stateOf, type Workload } from '../workload.ts';
 import { type Claim, compareClaims, Line } from './line.ts';
 

@@ -7,7 +7,13 @@ import { observe, type Surroundings } from '../observe.ts';
 import type { Wait } from '../state/holds.ts';
 import type { Owed } from '../state/owed.ts';
 import { differsFromBaseline } from '../state/source-changes.ts';
-import { type DeliveryState, deliveryStateOf, failedSources, hasArrived, pendingOf } from '../state/states.ts';
+import {
+  type DeliveryState,
+  deliveryStateOf,
+  failedSources,
+  hasArrived,
+  pendingOf,
+} from '../../../delivery/workload-state/states.ts';
 import { failedOn, stateOf, takesPlace, type Workload } from '../workload.ts';
 import { isUrgent, waitFor } from './gates.ts';
 import { shortName } from './order.ts';

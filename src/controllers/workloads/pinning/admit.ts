@@ -21,7 +21,7 @@ import {
 import { groupKindOf } from '../kinds/kind.ts';
 import { asManaged, type Managed, type Scope } from '../managed.ts';
 import { referencesOf } from '../references.ts';
-import { deliveryStateOf, pendingOf } from '../state/states.ts';
+import { deliveryStateOf, pendingOf } from '../../../delivery/workload-state/states.ts';
 import { stateOf, type Workload } from '../workload.ts';
 import { type Content, copyOf, createCopy, describeNotPinned, findCopies, LAST_GOOD } from './copies.ts';
 import { listRevisions, presentTemplateId, type Revision, revisionIdOf } from './revisions.ts';

@@ -14,7 +14,7 @@ import type { Managed } from '../managed.ts';
 import type { Surroundings } from '../observe.ts';
 import { isHot } from '../policy/mode.ts';
 import type { Observed } from '../state/observed.ts';
-import { type AdoptedState, type Delivery, deliveryStateOf } from '../state/states.ts';
+import { type AdoptedState, type Delivery, deliveryStateOf } from '../../../delivery/workload-state/states.ts';
 import type { Workload } from '../workload.ts';
 import {
   type Content,

@@ -7,7 +7,7 @@ import { sourceMetadata } from '../../../sources/metadata.ts';
 import { SOURCE_KINDS, type SourceId } from '../../../sources/reference.ts';
 import type { Managed } from '../managed.ts';
 import type { Surroundings } from '../observe.ts';
-import { UNKNOWN } from '../state/history.ts';
+import { UNKNOWN } from '../../../delivery/workload-state/states.ts';
 import type { Observed, Pins } from '../state/observed.ts';
 import { copiesOfPod, findCopies, LAST_GOOD, PINNED } from './copies.ts';
 import { presentTemplateId } from './revisions.ts';

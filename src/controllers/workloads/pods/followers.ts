@@ -1,5 +1,5 @@
 import { keyOf } from '../../../kube/objects.ts';
-import { deliveryStateOf, type WorkloadState } from '../state/states.ts';
+import { deliveryStateOf, type WorkloadState } from '../../../delivery/workload-state/states.ts';
 import type { Step } from '../state/step.ts';
 import type { Workload } from '../workload.ts';
 import { PodFollower } from './follower.ts';

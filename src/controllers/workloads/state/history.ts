@@ -4,13 +4,11 @@ import { lastProgressOf } from '../../../delivery/pod-progress.ts';
 import type { OwnedPod } from '../../../delivery/pods.ts';
 import { FINGERPRINT, type History } from '../../../delivery/record.ts';
 import type { Observed } from './observed.ts';
-import type { Delivery } from './states.ts';
+import { type Delivery, UNKNOWN } from '../../../delivery/workload-state/states.ts';
 
 /** The contents of one source, oldest first. The first is in force from time 0, and the last is the one that is wanted. */
 export type Versions = History[string];
 
-/** Stands for content that was not recorded, and so equals no other. */
-export const UNKNOWN = 'unknown';
 const MOST_VERSIONS = 8;
 
 export type PodTimes = Pick<OwnedPod, 'metadata' | 'createdAt' | 'startedAt' | 'current' | 'terminating' | 'copies'>;

@@ -13,7 +13,7 @@ import {
   deliveryStateOf,
   failedSources,
   pendingOf,
-} from './states.ts';
+} from '../../../delivery/workload-state/states.ts';
 
 /** The delivery that follows `state`, and brings the workload to `sources`. Its id holds no time, so a retry repeats it. */
 export function newDelivery(

@@ -1,7 +1,7 @@
 import { OWED } from '../../../delivery/changes.ts';
 import type { Observed } from './observed.ts';
 import { findSourceChanges } from './source-changes.ts';
-import { type AdoptedState, deliveryStateOf, hasFailed } from './states.ts';
+import { type AdoptedState, deliveryStateOf, hasFailed } from '../../../delivery/workload-state/states.ts';
 
 /**
  * Going back to an older template reuses its revision, and so its copies. If those differ from the sources, the content

@@ -13,7 +13,7 @@ import {
   hasFailed,
   type OpenDelivery,
   pendingOf,
-} from './states.ts';
+} from '../../../delivery/workload-state/states.ts';
 
 /** Whether the record was written for another object, as when this one is restored from a backup. */
 export function wasRestored(state: AdoptedState, { uid, generation = Infinity }: Observed): boolean {

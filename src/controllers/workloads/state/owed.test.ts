@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { adopted, CHANGED_AT, observed, pod, stepWith } from '../../../../test/support/observed.ts';
 import { formatRecord } from '../../../delivery/record.ts';
-import { recordOfState } from './stored.ts';
+import { recordOfState } from '../../../delivery/workload-state/stored.ts';
 
 fc.configureGlobal({ seed: 2 });
 

@@ -7,7 +7,12 @@ import { actionFor, byMeansOf, isHot, type Mode } from '../policy/mode.ts';
 import { keepNewest, mayBeStale, type PodTimes } from './history.ts';
 import type { Observed, Question } from './observed.ts';
 import { lastChangedAt, mergeCauses, type SourceChange } from './source-changes.ts';
-import { type AdoptedState, type DeliveryState, deliveryStateOf, isUnderWay } from './states.ts';
+import {
+  type AdoptedState,
+  type DeliveryState,
+  deliveryStateOf,
+  isUnderWay,
+} from '../../../delivery/workload-state/states.ts';
 
 /** Changes as a delivery records them. */
 export interface Covered {

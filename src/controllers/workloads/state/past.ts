@@ -1,5 +1,5 @@
 import type { PastDelivery } from '../../../delivery/record.ts';
-import { type AdoptedState, deliveryStateOf, isUnderWay } from './states.ts';
+import { type AdoptedState, deliveryStateOf, isUnderWay } from '../../../delivery/workload-state/states.ts';
 
 /** With the limits on names, this keeps what is stored under about 2 kB. */
 const MOST_PAST_DELIVERIES = 9;

@@ -13,7 +13,7 @@ import {
   deliveryStateOf,
   type PendingChange,
   pendingOf,
-} from './states.ts';
+} from '../../../delivery/workload-state/states.ts';
 
 /** One source that has changed since the baseline. It may have changed back since. */
 export interface SourceChange extends Pick<Change, 'consumed' | 'immutable'> {

@@ -7,7 +7,7 @@ import { HOUR } from '../../../kube/clock.ts';
 import { judgeDelivery } from '../actions/judge.ts';
 import { statefulSet } from '../kinds/stateful-set.ts';
 import { isOutdatedBy } from './outside-edits.ts';
-import { deliveryStateOf, failedSources } from './states.ts';
+import { deliveryStateOf, failedSources } from '../../../delivery/workload-state/states.ts';
 
 const bad = { do: 'edit', source: 'files', value: 'bad' };
 

@@ -11,7 +11,6 @@ import { blockOf, firstClosedGate, withFailingPod } from '../pacing/gates.ts';
 import { notice } from '../pacing/notice.ts';
 import { isHot } from '../policy/mode.ts';
 import { staysSuspended } from '../policy/policy.ts';
-import { UNKNOWN } from './history.ts';
 import { holdFor, type Wait } from './holds.ts';
 import { newDelivery } from './new-delivery.ts';
 import { type Observed, type Question, recordedClasses } from './observed.ts';
@@ -29,7 +28,8 @@ import {
   pendingOf,
   underWay,
   type WorkloadState,
-} from './states.ts';
+  UNKNOWN,
+} from '../../../delivery/workload-state/states.ts';
 
 /** `begin` and `roll-back` must be stored together with the state. The others touch pods, for a delivery that is stored already. */
 export type Effect =

@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { key, observed, pod, stepWith } from '../../../../test/support/observed.ts';
 import { formatRecord, parseRecord } from '../../../delivery/record.ts';
-import { deliveryStateOf } from './states.ts';
-import { statusOf } from './status.ts';
-import { recordOfState, stateFromRecord } from './stored.ts';
+import { deliveryStateOf } from '../../../delivery/workload-state/states.ts';
+import { statusOf } from '../../../delivery/workload-state/status.ts';
+import { recordOfState, stateFromRecord } from '../../../delivery/workload-state/stored.ts';
 
 fc.configureGlobal({ seed: 2 });
 

@@ -1,6 +1,5 @@
 // A state as a record of format 1, and back. No other file reads or sets the record's flags.
-import type { DeliveryRecord, History, Hold, StoredDelivery } from '../../../delivery/record.ts';
-import { UNKNOWN } from './history.ts';
+import type { DeliveryRecord, History, Hold, StoredDelivery } from '../record.ts';
 import {
   type AdoptedState,
   type DeliveryState,
@@ -9,6 +8,7 @@ import {
   isUnderWay,
   type PendingChange,
   underWay,
+  UNKNOWN,
   type WorkloadState,
 } from './states.ts';
 import { shownHold } from './status.ts';

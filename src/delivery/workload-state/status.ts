@@ -1,8 +1,16 @@
 // What users are told of a state. The record, the metric, Events and the commands all take it from here.
-import type { DependentState } from '../../../delivery/metrics.ts';
-import { type Action, describeCauses, type Hold } from '../../../delivery/record.ts';
-import type { DependentStatus } from '../../controller.ts';
+import type { DependentState } from '../metrics.ts';
+import { type Action, describeCauses, type Hold } from '../record.ts';
 import { type AdoptedState, deliveryStateOf } from './states.ts';
+
+export interface WorkloadStatus {
+  state: DependentState;
+  reason?: string | undefined;
+  message?: string | undefined;
+  since?: number | undefined;
+  /** For Current: what that claim rests on. */
+  basis?: string | undefined;
+}
 
 const NEWER_PODS = 'Every pod was created after the last change.';
 
@@ -20,7 +28,7 @@ const BASIS: Record<Action, string> = {
 const SINCE_OPT_IN =
   'No source has changed since the workload opted in. knockon assumes that its pods were up to date then.';
 
-export function statusOf(state: AdoptedState): DependentStatus & { state: DependentState } {
+export function statusOf(state: AdoptedState): WorkloadStatus {
   const hold = shownHold(state);
   if (hold) return hold;
   if (state.name === 'Pending') return { state: 'Waiting', reason: 'QuietPeriod' };

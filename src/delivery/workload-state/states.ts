@@ -20,8 +20,11 @@
 //   Current  ──▶ Failed                       pods crash just after the delivery had finished
 //
 //   any      ──▶ Blocked ──▶ the state before it      knockon cannot act, until a person fixes the cause
-import type { Noticed } from '../../../delivery/quiet.ts';
-import type { Cause, DeliveryRecord, History, Hold, StoredDelivery } from '../../../delivery/record.ts';
+import type { Noticed } from '../quiet.ts';
+import type { Cause, DeliveryRecord, History, Hold, StoredDelivery } from '../record.ts';
+
+/** Stands for content that was not recorded, and so equals no other. */
+export const UNKNOWN = 'unknown';
 
 /** What the workload was last given, and the bookkeeping that outlasts any one delivery. */
 export type Baseline = Omit<DeliveryRecord, 'v' | 'pending' | 'delivery' | 'hold'>;
