@@ -3,7 +3,8 @@ import { checkHealth, type Health } from '../../bundles/health.ts';
 import type { Inventory } from '../../bundles/inventory.ts';
 import { type Plan, planBundle } from '../../bundles/plan.ts';
 import type { Target } from '../../bundles/target.ts';
-import { parseRecord, RECORD } from '../../delivery/record.ts';
+import { RECORD } from '../../delivery/record.ts';
+import { workloadStatusOf } from '../../delivery/workload-state/index.ts';
 import { SECOND } from '../../kube/clock.ts';
 import { formatTime, type KubeObject, type Manifest } from '../../kube/objects.ts';
 import { listSome } from '../../kube/wording.ts';
@@ -98,7 +99,7 @@ export function waiting({ reason, message }: Hold, health?: Health): Installatio
 
 /** What a knockon that runs on the target has yet to do for a workload. */
 function owedDelivery({ metadata }: KubeObject): string | undefined {
-  const state = parseRecord(metadata.annotations?.[RECORD])?.hold?.state;
+  const state = workloadStatusOf(metadata.annotations?.[RECORD])?.state;
   return state === 'Waiting' || state === 'Delivering'
     ? 'the knockon on that cluster has not yet delivered a change to it'
     : undefined;
