@@ -1,5 +1,5 @@
-import { NAMESPACE_LABEL } from '../controllers/workloads/pinning/scope.ts';
-import { webhookConfigurations, webhookNameFor } from '../controllers/workloads/pinning/webhook-names.ts';
+import { NAMESPACE_LABEL } from '../controllers/workloads/policy/pinning.ts';
+import { webhookConfigurations, webhookNameFor } from '../controllers/workloads/webhook/names.ts';
 import type { Client } from '../kube/client.ts';
 import { namespaces } from '../kube/resources.ts';
 

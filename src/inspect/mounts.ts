@@ -1,5 +1,5 @@
 // The content of a SecretProviderClass is not in the class, but in the status of each pod that mounts it.
-import { type Mount, mountWatch } from '../controllers/workloads/csi/mounts.ts';
+import { type Mount, mountWatch } from '../controllers/workloads/observe/csi/mounts.ts';
 import type { View } from '../engine/view.ts';
 import { keyOf } from '../kube/objects.ts';
 import { isClass, type Reference } from '../sources/reference.ts';

@@ -5,7 +5,7 @@ import { deployment } from '../../src/controllers/workloads/kinds/deployment.ts'
 import { job } from '../../src/controllers/workloads/kinds/job.ts';
 import { operatorRunWith } from '../../src/controllers/flags.ts';
 import { policyFollowing } from '../../src/controllers/workloads/policy/policy.ts';
-import { step } from '../../src/controllers/workloads/state/step.ts';
+import { step } from '../../src/controllers/workloads/decide/step.ts';
 import { recordOfState, stateFromRecord } from '../../src/delivery/workload-state/stored.ts';
 import { afterStep, PROGRESS } from '../../src/delivery/pod-progress.ts';
 import { FINGERPRINT, formatRecord, parseRecord } from '../../src/delivery/record.ts';

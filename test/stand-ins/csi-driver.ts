@@ -1,4 +1,4 @@
-import { podStatuses } from '../../src/controllers/workloads/csi/mounts.ts';
+import { podStatuses } from '../../src/controllers/workloads/observe/csi/mounts.ts';
 import { pods } from '../../src/kube/resources.ts';
 import type { TestCluster } from '../support/cluster.ts';
 import { keepSyncing } from './controllers.ts';

@@ -2,7 +2,7 @@
 import { operatorRunWith } from '../../src/controllers/flags.ts';
 import { deployment } from '../../src/controllers/workloads/kinds/deployment.ts';
 import { policyFollowing } from '../../src/controllers/workloads/policy/policy.ts';
-import { step } from '../../src/controllers/workloads/state/step.ts';
+import { step } from '../../src/controllers/workloads/decide/step.ts';
 import { consumptionOf } from '../../src/sources/consumption.ts';
 import { stateOfData } from '../../src/sources/content.ts';
 import { DigestKey } from '../../src/sources/key.ts';

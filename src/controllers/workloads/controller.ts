@@ -12,14 +12,14 @@ import {
 } from '../../kube/resources.ts';
 import { classMetadata } from '../../sources/metadata.ts';
 import type { Controller } from '../controller.ts';
-import { mountWatch } from './csi/mounts.ts';
+import { mountWatch } from './observe/csi/mounts.ts';
 import { workloadDependents } from './dependents.ts';
 import { groupKindOf } from './kinds/kind.ts';
 import { workloadKinds } from './kinds/catalog.ts';
 import { namespaceWatchFor } from './managed.ts';
 import { RolloutCap } from './pacing/rollout-cap.ts';
-import { CERTIFICATE_SECRET, webhookConfigurations, webhookNameFor } from './pinning/webhook-names.ts';
-import { PodWatches } from './pods/watches.ts';
+import { CERTIFICATE_SECRET, webhookConfigurations, webhookNameFor } from './webhook/names.ts';
+import { PodWatches } from './observe/pods/watches.ts';
 import { optsIn } from './policy/namespace-defaults.ts';
 import { WorkloadReconciler } from './reconcile.ts';
 import { Reports } from './reports.ts';
@@ -69,7 +69,7 @@ export const controller: Controller = {
     const pins = settings.workloads.pinning.length > 0 && !settings.dryRun;
     if (pins)
       runtime.manager.addService(async (ended) =>
-        (await import('./pinning/webhook.ts')).serveWebhook(runtime, scope, ended),
+        (await import('./webhook/webhook.ts')).serveWebhook(runtime, scope, ended),
       );
     const wakeKey = (kind: string, key: string): void => loops.get(kind)?.wake(key);
     const wake = ({ kind, metadata }: Workload): void => wakeKey(groupKindOf(kind.resource), keyOf(metadata));

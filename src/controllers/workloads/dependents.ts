@@ -7,8 +7,8 @@ import { classMetadata } from '../../sources/metadata.ts';
 import { isClass, type Reference, sourceName } from '../../sources/reference.ts';
 import type { DependentKind, DependentStatus, Effect, ObservedObject, PinnedPods } from '../controller.ts';
 import type { Settings } from '../settings.ts';
-import { mountWatch } from './csi/mounts.ts';
-import { classWarnings } from './csi/warnings.ts';
+import { mountWatch } from './observe/csi/mounts.ts';
+import { classWarnings } from './observe/csi/warnings.ts';
 import {
   asManaged,
   configurationOf,
@@ -18,16 +18,16 @@ import {
   type Scope,
   templateHolder,
 } from './managed.ts';
-import { listPodsOf, observe } from './observe.ts';
+import { listPodsOf, observe } from './observe/observe.ts';
 import { describeContest, explainStandingBack } from './overlap.ts';
 import { predecessorsOf } from './pacing/order.ts';
-import { copiesOfPod } from './pinning/copies.ts';
-import { hasSourceToPin, pinnedKinds } from './pinning/scope.ts';
+import { copiesOfPod } from './observe/copies.ts';
+import { hasSourceToPin, pinnedKinds } from './policy/pinning.ts';
 import { actionFor, byMeansOf, formatMode } from './policy/mode.ts';
 import { predict, whyNotDelivered, whyNotManaged } from './predict.ts';
 import { referencesOf, unusedSources } from './references.ts';
-import { deliveriesOf } from './state/past.ts';
-import { differsFromBaseline } from './state/source-changes.ts';
+import { deliveriesOf } from './decide/past.ts';
+import { differsFromBaseline } from './decide/source-changes.ts';
 import { deliveryStateOf } from '../../delivery/workload-state/states.ts';
 import { statusOf } from '../../delivery/workload-state/status.ts';
 import { stateOf, type Workload, workloadWatches } from './workload.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { openDelivery } from '../../../test/support/observed.ts';
 import { causesUnderWay, outcomesOf } from './outcomes.ts';
-import { holdFor } from './state/holds.ts';
+import { holdFor } from './decide/holds.ts';
 
 const hold = (reason, message = '') => holdFor({ reason, message }, undefined, 0);
 const rolling = openDelivery('Rolling', 'restart');

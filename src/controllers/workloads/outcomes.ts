@@ -1,7 +1,7 @@
 // Which moves between states are outcomes that a receiver is told of.
 import type { Outcome, OutcomeName } from '../../delivery/notifications/outcome.ts';
 import type { Cause, Hold } from '../../delivery/record.ts';
-import { needsAttention } from './state/holds.ts';
+import { needsAttention } from './decide/holds.ts';
 import {
   type AdoptedState,
   type DeliveryState,

@@ -6,14 +6,14 @@ import { waitsForPerson } from '../../kube/rollout.ts';
 import type { Effect, ObservedObject } from '../controller.ts';
 import { runsToCompletion } from './kinds/kind.ts';
 import { asManaged, isInScope, isLeftToFlagger, type Managed, type Scope, templateHolder } from './managed.ts';
-import { observe } from './observe.ts';
+import { observe } from './observe/observe.ts';
 import { staysSuspended } from './policy/policy.ts';
-import type { PodTimes } from './state/history.ts';
-import type { Observed } from './state/observed.ts';
-import { findNeed } from './state/owed.ts';
-import { findSourceChanges } from './state/source-changes.ts';
+import type { PodTimes } from './observe/evidence.ts';
+import type { Observed } from './observe/observed.ts';
+import { findNeed } from './decide/undelivered.ts';
+import { findSourceChanges } from './decide/source-changes.ts';
 import type { WorkloadState } from '../../delivery/workload-state/states.ts';
-import { adopt } from './state/step.ts';
+import { adopt } from './decide/step.ts';
 import type { Workload } from './workload.ts';
 
 /** Stands for the pods that run now: older than any change, and of the old template. */

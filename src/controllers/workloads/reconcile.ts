@@ -9,36 +9,36 @@ import { keyOf } from '../../kube/objects.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import { isClass } from '../../sources/reference.ts';
 import type { Runtime } from '../controller.ts';
-import { AlteredWriteError, beginDelivery, beginRollback, patchWorkload } from './actions/begin.ts';
-import { STALE_RECHECK } from './actions/progress.ts';
-import { touchPods } from './actions/touch-pods.ts';
-import { PodLists } from './csi/pod-lists.ts';
-import { classWarnings } from './csi/warnings.ts';
+import { AlteredWriteError, beginDelivery, beginRollback, patchWorkload } from './effects/begin.ts';
+import { STALE_RECHECK } from './decide/progress.ts';
+import { touchPods } from './effects/touch-pods.ts';
+import { PodLists } from './observe/csi/pod-lists.ts';
+import { classWarnings } from './observe/csi/warnings.ts';
 import { asManaged, configurationOf, isInScope, type Managed, type Scope } from './managed.ts';
-import { listPodsOf, listSourceUsers, observe, type Surroundings } from './observe.ts';
+import { listPodsOf, listSourceUsers, observe, type Surroundings } from './observe/observe.ts';
 import { explainStandingBack } from './overlap.ts';
 import { predecessorsOf } from './pacing/order.ts';
 import type { RolloutCap } from './pacing/rollout-cap.ts';
 import { mayWaitForTurn, waitForTurn } from './pacing/turn.ts';
 import { missedChange } from './peers/adoption.ts';
-import { describeNotPinned } from './pinning/copies.ts';
-import { dropLastGood, keepCopies, prepareCopies } from './pinning/keep-copies.ts';
-import { observePins, withCopies } from './pinning/observe-pins.ts';
-import { pinnedKinds } from './pinning/scope.ts';
-import { needsLiveList, PodFollowers } from './pods/followers.ts';
-import type { PodWatches } from './pods/watches.ts';
+import { describeNotPinned } from './observe/copies.ts';
+import { dropLastGood, keepCopies, prepareCopies } from './effects/write-copies.ts';
+import { observePins, withCopies } from './observe/pins.ts';
+import { pinnedKinds } from './policy/pinning.ts';
+import { needsLiveList, PodFollowers } from './observe/pods/followers.ts';
+import type { PodWatches } from './observe/pods/watches.ts';
 import { unusedSources } from './references.ts';
-import { type Refusal, Refusals } from './refusals.ts';
+import { type Refusal, Refusals } from './record/refusals.ts';
 import type { Reports } from './reports.ts';
-import { StateStore } from './state-store.ts';
-import { type Answers, type Observed, type Question, recordedClasses } from './state/observed.ts';
+import { StateStore } from './record/store.ts';
+import { type Answers, type Observed, type Question, recordedClasses } from './observe/observed.ts';
 import {
   type AdoptedState,
   type Delivery,
   deliveryStateOf,
   type WorkloadState,
 } from '../../delivery/workload-state/states.ts';
-import { type Effect, type Step, step } from './state/step.ts';
+import { type Effect, type Step, step } from './decide/step.ts';
 import { hasUnstoredChange, recordOfState } from '../../delivery/workload-state/stored.ts';
 import { CONTESTED_BY, type Workload } from './workload.ts';
 

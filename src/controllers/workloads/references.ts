@@ -13,7 +13,7 @@ import {
   sourceName,
 } from '../../sources/reference.ts';
 import type { Settings } from '../settings.ts';
-import { describeKey } from './actions/call-secrets.ts';
+import { describeKey } from './effects/call-secrets.ts';
 import type { Managed, Scope } from './managed.ts';
 import { isTrackedByFlagger } from './peers/flagger.ts';
 import type { Policy } from './policy/policy.ts';

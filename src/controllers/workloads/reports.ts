@@ -4,13 +4,13 @@ import { overruling } from '../../delivery/unstored-state.ts';
 import { labelOf } from '../../engine/view.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
-import { isClassWarning } from './csi/warnings.ts';
+import { isClassWarning } from './observe/csi/warnings.ts';
 import { configurationOf, type Scope } from './managed.ts';
 import { causesUnderWay, outcomesOf } from './outcomes.ts';
 import { describeContest } from './overlap.ts';
 import { ReloaderReports } from './peers/reloader-reports.ts';
-import { type Explanation, needsAttention } from './state/holds.ts';
-import type { Owed } from './state/owed.ts';
+import { type Explanation, needsAttention } from './decide/holds.ts';
+import type { Owed } from './decide/undelivered.ts';
 import {
   type AdoptedState,
   type Delivery,

@@ -2,8 +2,8 @@
 import { X509Certificate } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { afterAll, describe, test } from 'vitest';
-import { selfSigned } from '../../../src/controllers/workloads/pinning/self-signed.ts';
-import { webhookConfigurations, webhookNameFor } from '../../../src/controllers/workloads/pinning/webhook-names.ts';
+import { selfSigned } from '../../../src/controllers/workloads/webhook/self-signed.ts';
+import { webhookConfigurations, webhookNameFor } from '../../../src/controllers/workloads/webhook/names.ts';
 import { configMaps, pods, replicaSets, secrets } from '../../../src/kube/resources.ts';
 import { heldBy, Kubelet } from '../../stand-ins/kubelet.ts';
 import { startCluster } from '../../support/cluster.ts';

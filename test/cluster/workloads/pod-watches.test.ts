@@ -1,7 +1,7 @@
 // Pods are followed by a watch while a delivery is open, and a watch that fails or lies changes no outcome.
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
-import { PodFollower } from '../../../src/controllers/workloads/pods/follower.ts';
-import { PodWatches } from '../../../src/controllers/workloads/pods/watches.ts';
+import { PodFollower } from '../../../src/controllers/workloads/observe/pods/follower.ts';
+import { PodWatches } from '../../../src/controllers/workloads/observe/pods/watches.ts';
 import { systemClock } from '../../../src/kube/clock.ts';
 import { pods } from '../../../src/kube/resources.ts';
 import { Kubelet } from '../../stand-ins/kubelet.ts';

@@ -3,10 +3,10 @@ import { isResumed, resumeCommandFor } from '../../../delivery/pause.ts';
 import { compareText } from '../../../kube/ordering.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
 import { asManaged, type Managed } from '../managed.ts';
-import { observe, type Surroundings } from '../observe.ts';
-import type { Wait } from '../state/holds.ts';
-import type { Owed } from '../state/owed.ts';
-import { differsFromBaseline } from '../state/source-changes.ts';
+import { observe, type Surroundings } from '../observe/observe.ts';
+import type { Wait } from '../decide/holds.ts';
+import type { Owed } from '../decide/undelivered.ts';
+import { differsFromBaseline } from '../decide/source-changes.ts';
 import {
   type DeliveryState,
   deliveryStateOf,
@@ -15,10 +15,10 @@ import {
   pendingOf,
 } from '../../../delivery/workload-state/states.ts';
 import { failedOn, stateOf, takesPlace, type Workload } from '../workload.ts';
-import { isUrgent, waitFor } from './gates.ts';
+import { isUrgent, waitFor } from '../decide/gates.ts';
 import { shortName } from './order.ts';
 import type { RolloutCap } from './rollout-cap.ts';
-import { soakOf } from './soak.ts';
+import { soakOf } from '../decide/soak.ts';
 
 export interface TurnRequest {
   workload: Workload;

@@ -9,7 +9,7 @@ import {
   sourceResources,
 } from '../../../sources/reference.ts';
 import type { Managed } from '../managed.ts';
-import type { Observed } from '../state/observed.ts';
+import type { Observed } from '../observe/observed.ts';
 import { changedSinceMarkers } from './markers.ts';
 
 /** For a workload with no record yet: a change that fell between Reloader's or Wave's last run and our first. */

@@ -11,7 +11,7 @@ import {
 } from '../../../sources/reference.ts';
 import { type Described, runsToCompletion } from '../kinds/kind.ts';
 import { findKind } from '../kinds/catalog.ts';
-import { parseWindow } from '../pacing/window.ts';
+import { parseWindow } from './window.ts';
 import type { WorkloadSettings } from '../settings.ts';
 import { readCallOptions } from './call-options.ts';
 import { parseMode } from './mode.ts';

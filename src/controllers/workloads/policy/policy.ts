@@ -1,7 +1,7 @@
 import type { Quiet } from '../../../delivery/quiet.ts';
 import type { SourceId, SourceKind } from '../../../sources/reference.ts';
 import type { RunStatus, WorkloadKind } from '../kinds/kind.ts';
-import type { Window } from '../pacing/window.ts';
+import type { Window } from './window.ts';
 import type { Mode } from './mode.ts';
 
 export const PREFIX = 'knockon.dev/';

@@ -1,0 +1,167 @@
+// Decides the next steps of a hot reload, and how it stands.
+import { NUDGES, type PodProgress, progressOf, STEPS, untilNextStep } from '../../../delivery/pod-progress.ts';
+import type { OwnedPod } from '../../../delivery/pods.ts';
+import { describeCauses } from '../../../delivery/record.ts';
+import { MINUTE, SECOND } from '../../../kube/clock.ts';
+import { compareText } from '../../../kube/ordering.ts';
+import type { Mode } from '../policy/mode.ts';
+import { lacksDelivery } from '../observe/evidence.ts';
+import type { Observed, Question } from '../observe/observed.ts';
+import { type Delivery, hasFailed, type OpenDelivery } from '../../../delivery/workload-state/states.ts';
+import { areSteady, awaitNewPods, failedBy, findFailingPod, HEALTH_RECHECK } from './blame.ts';
+import { type Progress, STALE_RECHECK } from './progress.ts';
+
+const FIRST_CALL_MADE = NUDGES + 1;
+const TIME_TO_START = 2 * MINUTE;
+const MOST_PODS_AT_ONCE = 20;
+
+interface Target {
+  pod: OwnedPod;
+  progress: PodProgress;
+}
+
+export type ReloadStep = Target & { step: (typeof STEPS)[number] };
+
+export function judgeReload(state: OpenDelivery, observed: Observed): Progress | Question {
+  const { delivery } = state;
+  const { pods, now, settings, policy, rollout } = observed;
+  if (!pods) return { ask: 'pods' };
+  const lacking = pods.filter((pod) => lacksDelivery(pod, delivery, observed));
+  const updated = pods.filter((pod) => !pod.terminating && !lacksDelivery(pod, delivery, observed));
+  // A pod with no node has mounted nothing yet.
+  const scheduled = lacking.filter((pod) => pod.scheduled);
+  const isUnrotated = ({ metadata }: OwnedPod): boolean =>
+    delivery.causes.some(({ source, keys }) => observed.classes?.[source]?.hasFiles(metadata.uid, keys) === false);
+  const unrotated = scheduled.filter(isUnrotated);
+  const targets = scheduled
+    .filter((pod) => !isUnrotated(pod))
+    .map((pod) => ({ pod, progress: progressWith(pod, delivery) }));
+  const told = targets.filter(({ progress }) => progress.done >= FIRST_CALL_MADE || progress.unanswered?.reached);
+
+  // A pod that fails on the new content stops the reload. One that fails by itself is only reported.
+  const reason = state.hold?.reason === 'ConfigRejected' ? 'ConfigRejected' : 'PodFailing';
+  const harmed = findFailingPod([...updated, ...told.map(({ pod }) => pod)], delivery.changedAt, observed);
+  if (harmed) return failedBy(harmed, reason, delivery);
+  const isRecovering = lacking.length + updated.length < rollout.replicas || !areSteady(updated, observed);
+  if (hasFailed(state) && state.hold && isRecovering) return { outcome: 'unchanged', requeueAfterMs: HEALTH_RECHECK };
+
+  const { steps, isDone, requeueAfterMs } = planSteps(targets, delivery, now, settings.kubeletRefreshPeriod);
+  const message = steps.map(({ pod }) => whyNotReloadable(policy.mode, pod)).find(Boolean);
+  if (message) return { outcome: 'stalled', why: { reason: 'ReloadRefused', message }, requeueAfterMs: STALE_RECHECK };
+
+  // A pod that is waiting out its back-off has not taken in the change, however long ago it crashed.
+  const failing = findFailingPod(lacking, 0, observed);
+  const progress =
+    findRejection(targets, delivery) ??
+    (failing && failedBy(failing, 'PodFailing', delivery)) ??
+    awaitRotation(unrotated, describeCalls(targets, delivery, now), delivery, observed);
+  if (isDone && unrotated.length === 0 && progress.outcome === 'under-way')
+    return awaitNewPods(updated, 'PodFailing', delivery, observed) ?? { outcome: 'finished' };
+  return { ...progress, effects: steps.length > 0 ? [{ type: 'reload', delivery, steps }] : [], requeueAfterMs };
+}
+
+/** The driver reports a pod's files once they are written, so a rotation takes no nudge and no second call. */
+function isRotation({ causes }: Delivery): boolean {
+  return causes.length > 0 && causes.every(({ source }) => source.startsWith('secretproviderclass/'));
+}
+
+function progressWith(pod: OwnedPod, delivery: Delivery): PodProgress {
+  const progress = progressOf(pod, delivery.id);
+  return isRotation(delivery) && progress.done < NUDGES ? { ...progress, done: NUDGES } : progress;
+}
+
+/** Nothing can hurry the driver, so pods whose files have not rotated are waited for. */
+function awaitRotation(
+  pods: readonly OwnedPod[],
+  calls: Progress,
+  { causes, startedAt }: Delivery,
+  { now, settings }: Observed,
+): Progress {
+  const [name] = pods.map(({ metadata }) => metadata.name).sort();
+  if (!name || calls.outcome !== 'under-way') return calls;
+  const lack = `The CSI driver has not rotated the files of pod ${name} for ${describeCauses(causes)}`;
+  return now < startedAt + settings.workloads.rolloutTimeout
+    ? { outcome: 'under-way', why: { reason: 'UnderWay', message: `${lack} yet.` } }
+    : {
+        outcome: 'stalled',
+        why: { reason: 'NotRotated', message: `${lack}. Look at the driver on its node, or delete the pod.` },
+      };
+}
+
+/** Why this mode must not be used on pods like this, if it must not. */
+export function whyNotReloadable(
+  { action }: Mode,
+  pod: Pick<OwnedPod, 'hostNetwork' | 'sharesProcesses'>,
+): string | undefined {
+  if (action === 'http' && pod.hostNetwork)
+    return "A hostNetwork pod is never called, since its address is the node's. Use on-change: signal:SIGHUP, refresh or restart.";
+  if (action === 'signal' && pod.sharesProcesses)
+    return 'With shareProcessNamespace or hostPID, PID 1 is not the app. Use on-change: http://:PORT/PATH, refresh or restart.';
+  return undefined;
+}
+
+export function planSteps(
+  targets: Target[],
+  delivery: Delivery,
+  now: number,
+  kubeletPeriod: number,
+): { steps: ReloadStep[]; isDone: boolean; requeueAfterMs: number } {
+  targets.sort(
+    (a, b) =>
+      b.progress.done - a.progress.done ||
+      Number(b.pod.ready) - Number(a.pod.ready) ||
+      compareText(a.pod.metadata.name, b.pod.metadata.name),
+  );
+  const calls = isRotation(delivery) ? FIRST_CALL_MADE : STEPS.length;
+  const [allowed, length] = delivery.action === 'refresh' ? [targets, NUDGES] : [withoutRisk(targets), calls];
+  const waits = allowed
+    .filter(({ progress }) => progress.done < length)
+    .map((target) => ({ ...target, wait: waitBefore(target, now, kubeletPeriod) }));
+  const due = waits.filter(({ wait }) => wait <= 0).slice(0, MOST_PODS_AT_ONCE);
+  return {
+    steps: due.map(({ pod, progress }) => ({ pod, progress, step: STEPS[progress.done] ?? 'call' })),
+    isDone: waits.length === 0,
+    requeueAfterMs: Math.min(STALE_RECHECK, ...waits.map(({ wait }) => wait)),
+  };
+}
+
+/** One pod goes first, and a rejection stops the rest. A pod that the call never reached says nothing about the config. */
+function withoutRisk(targets: readonly Target[]): readonly Target[] {
+  const rejecting = targets.filter(({ progress }) => progress.rejected);
+  if (rejecting.length > 0) return rejecting;
+  if (targets.some(({ progress }) => progress.done >= FIRST_CALL_MADE)) return targets;
+  const first = targets.findIndex(({ pod, progress }) => pod.running && progress.unanswered?.reached !== false);
+  return first < 0 ? targets : targets.slice(0, first + 1);
+}
+
+function waitBefore({ pod, progress }: Target, now: number, kubeletPeriod: number): number {
+  return STEPS[progress.done] === 'call' && !pod.running ? 5 * SECOND : untilNextStep(progress, now, kubeletPeriod);
+}
+
+function findRejection(targets: readonly Target[], { causes }: Delivery): Progress | undefined {
+  const { pod, progress } = targets.find(({ progress }) => progress.rejected) ?? {};
+  if (!pod || !progress) return undefined;
+  const message = `Pod ${pod.metadata.name} answered ${progress.rejected} to the change to ${describeCauses(causes)}, so knockon reloads no other pod. Fix the source.`;
+  return { outcome: 'failed', why: { reason: 'ConfigRejected', message } };
+}
+
+function describeCalls(targets: readonly Target[], { causes, action }: Delivery, now: number): Progress {
+  if (action === 'refresh') return { outcome: 'under-way' };
+  for (const { pod, progress } of targets) {
+    const isStuck = !pod.running && STEPS[progress.done] === 'call' && now - progress.at > TIME_TO_START;
+    const cause = isStuck ? 'it is not running' : progress.unanswered?.cause;
+    if (!cause) continue;
+    const message = `Pod ${pod.metadata.name} could not be told of the change to ${describeCauses(causes)}: ${cause}. knockon keeps trying.`;
+    return {
+      outcome: 'stalled',
+      why: { reason: progress.unanswered?.refused ? 'ReloadRefused' : 'PodNotAnswering', message },
+    };
+  }
+  if (!targets.every(({ progress }) => progress.done >= FIRST_CALL_MADE)) return { outcome: 'under-way' };
+  const known =
+    action === 'http'
+      ? 'Every pod has answered the reload with success.'
+      : 'Every pod was sent the signal. knockon cannot tell whether the app reloaded.';
+  const message = `${known} knockon repeats the reload once every kubelet is sure to have refreshed the files.`;
+  return { outcome: 'under-way', why: { reason: 'Confirming', message } };
+}

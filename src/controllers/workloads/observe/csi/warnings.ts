@@ -1,0 +1,38 @@
+// What knockon says of a SecretProviderClass, or of some of its objects, that it does not follow.
+import { nameSome } from '../../../../kube/wording.ts';
+import { isClass, sourceName } from '../../../../sources/reference.ts';
+import type { Settings } from '../../../settings.ts';
+import type { Managed } from '../../managed.ts';
+import type { Baseline } from '../../../../delivery/workload-state/states.ts';
+
+export function classWarnings(
+  { template, policy, workload }: Managed,
+  classes: Baseline['classes'] = {},
+  { workloads }: Settings,
+): string[] {
+  if (!workloads.csi) {
+    const mounted = policy.follows.SecretProviderClass === 'all' ? template.references.map(({ source }) => source) : [];
+    const ignored = policy.ignored.flatMap(({ source, key }) => (key === undefined ? sourceName(source) : []));
+    const unfollowed = [...mounted, ...policy.also].filter(
+      (source) => isClass(source) && !ignored.includes(sourceName(source)),
+    );
+    return [...new Set(unfollowed.map((source) => sourceName(source, workload.metadata.namespace)))].map(
+      (name) =>
+        `${name} is not followed, so its rotations reach no process. Run knockon with --enable-csi-integration, or name it in knockon.dev/ignore.`,
+    );
+  }
+  return Object.entries(classes).flatMap(([name, objects]) => {
+    const unversioned = objects.filter(({ version }) => version === undefined).map(({ id }) => id);
+    const restless = objects.filter(({ held }) => held !== undefined).map(({ id }) => id);
+    return [
+      unversioned.length > 0 &&
+        `${name} is not followed for ${nameSome(unversioned)}: its provider gives no version, so a rotation cannot be seen. Look at the provider's log.`,
+      restless.length > 0 &&
+        `${name} is not followed for ${nameSome(restless)}: the version keeps changing, and no two pods agree on one, as when each read makes a new credential. Have the app read the file again, and name the object in knockon.dev/ignore.`,
+    ].filter((warning) => warning !== false);
+  });
+}
+
+export function isClassWarning(warning: string): boolean {
+  return warning.startsWith('secretproviderclass/');
+}
