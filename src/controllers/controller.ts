@@ -35,6 +35,8 @@ export interface DependentKind<T extends KubeObject = KubeObject> {
   effect(object: T, changed: readonly Reference[], view: View): Effect;
   /** The objects other than sources that its delivery is made from. `plan` compares these too. */
   otherInputs?(object: T, view: View): OtherInput[];
+  /** What would be uninstalled in going from one state to the other. `after` has no object if it is deleted. */
+  removal?(before: { object: T; view: View }, after: { object: T | undefined; view: View }): Removal | undefined;
   /** What the operator last recorded. Undefined for an object that it does not look after. */
   dependentStatus?(object: T, view: View): DependentStatus | undefined;
   /** Asked of one that is not looked after: whether that is on purpose. */
@@ -104,6 +106,13 @@ export interface OtherInput {
   /** The part of it that counts, and what a change to that part would cause. */
   value: unknown;
   effect: Effect;
+}
+
+export interface Removal {
+  /** Like `removes its objects from cluster paris`. */
+  message: string;
+  /** It depends on objects that are not among those compared. */
+  uncertain?: boolean;
 }
 
 export interface Effect {

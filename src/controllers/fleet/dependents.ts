@@ -1,4 +1,7 @@
-import type { DependentKind } from '../controller.ts';
+import type { View } from '../../engine/view.ts';
+import { sameJson } from '../../kube/json.ts';
+import { nameSome } from '../../kube/wording.ts';
+import type { DependentKind, Removal } from '../controller.ts';
 import type { Settings } from '../settings.ts';
 import { membersOf } from './members.ts';
 import { childrenTerm, installationWatch, isWanted } from './pairs.ts';
@@ -29,6 +32,7 @@ export function dependents({ operatorNamespace }: Settings): DependentKind[] {
         effect,
       }));
     },
+    removal,
     dependentStatus: (registration) => registrationStatus.dependentStatus(registration),
     async isBehind({ object: registration, view, sources }) {
       const { name } = registration.metadata;
@@ -44,4 +48,32 @@ export function dependents({ operatorNamespace }: Settings): DependentKind[] {
     dependentStatus: (cluster) => clusterStatus.dependentStatus(cluster),
   };
   return [registrations, clusters];
+}
+
+function removal(
+  before: { object: Registration; view: View },
+  after: { object: Registration | undefined; view: View },
+): Removal | undefined {
+  const selectedBy = ({ object, view }: typeof after): string[] =>
+    view
+      .list(fleetClusters.watch, { where: (cluster) => isWanted(object, cluster) })
+      .map(({ metadata }) => metadata.name);
+  const [had, has] = [selectedBy(before), new Set(selectedBy(after))];
+  const lost = had.filter((name) => !has.has(name)).sort();
+  const named = `${lost.length === 1 ? 'cluster' : 'clusters'} ${nameSome(lost)}`;
+  if (!after.object) return { message: `removes its objects from ${lost.length > 0 ? named : 'all its clusters'}` };
+
+  const [was, is] = [before.object, after.object].map((object) => fleetRegistrations.parseSpec(object).spec);
+  if (lost.length === 0) {
+    const isUnseen = before.view.list(fleetClusters.watch).length === 0 && is?.clusterSelector;
+    return isUnseen && !sameJson(was?.clusterSelector, is.clusterSelector)
+      ? { message: 'removes its objects from any cluster that the new selector leaves out', uncertain: true }
+      : undefined;
+  }
+  const isHeld =
+    has.size === 0 && !is?.allowEmpty && lost.some((name) => after.view.get(fleetClusters.watch, { name }));
+  const held = isHeld
+    ? '; the selector would match no cluster, so knockon holds that until spec.allowEmpty is set'
+    : '';
+  return { message: `removes its objects from ${named}${held}` };
 }

@@ -42,6 +42,8 @@ function dependentKind(kind: ProviderKind, { providerNamespaces }: Settings): De
       return references.filter(({ source }) => providerNamespaces.includes(source.namespace));
     },
     effect: () => ({ action: 're-install', why: 'only the objects that differ are written' }),
+    removal: (before, after) =>
+      after.object || !counts(before.object, providerNamespaces) ? undefined : { message: 'removes its components' },
     dependentStatus: (object) => providerStatus(kind).dependentStatus(object),
     async isBehind({ object, view, sources }) {
       const { spec } = kind.parseSpec(object);

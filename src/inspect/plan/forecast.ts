@@ -23,7 +23,7 @@ export interface Forecast {
   rollouts: Prediction[];
   /** What uses content that changes, and would not get it. */
   undelivered: Prediction[];
-  /** What would lack a source or key that it cannot do without. */
+  /** What would lack a source or key that it cannot do without, or would be uninstalled. */
   breaks: Finding[];
   /** Annotations that are invalid or do nothing. */
   invalid: Finding[];
@@ -69,6 +69,7 @@ export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
   }
   if (unread.length > 0) result.notes.push(`left out, since you may not read all their sources: ${unread.join(', ')}`);
 
+  addRemovals(result, comparison);
   for (const restart of producersOwnRestarts(comparison)) {
     const isOther = (each: Prediction): boolean => identityOf(each, each) !== identityOf(restart, restart);
     result.undelivered = result.undelivered.filter(isOther);
@@ -78,6 +79,17 @@ export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
     if (frozenBy) result.notes.push(`the edit to ${producer} does not reach ${identity}, since ${frozenBy}`);
   const { unknown, notes } = await findUnknowns(comparison, used);
   return { ...result, unknown: [...result.unknown, ...unknown], notes: [...result.notes, ...notes] };
+}
+
+function addRemovals(result: Forecast, { kinds, before, after }: BeforeAndAfter): void {
+  const installers = kinds.filter((kind) => kind.enabled && kind.removal !== undefined);
+  for (const dependent of dependentsIn(before.view, installers)) {
+    const { kind, object } = dependent;
+    const later = after.view.get(kind.watch, object.metadata);
+    const removal = kind.removal?.({ object, view: before.view }, { object: later, view: after.view });
+    if (removal)
+      result[removal.uncertain ? 'unknown' : 'breaks'].push({ ...idOf(dependent), message: removal.message });
+  }
 }
 
 /** What a dependent was, its references before and after, and its other inputs that differ. */
@@ -153,7 +165,7 @@ function deliveryBeforeBreak(
   return isDelivery(effect) ? { action: effect.action, why, uncertain: true } : undefined;
 }
 
-/** Those that differ, have come or have gone. */
+/** Those that differ, have come or have gone. Where the kind tells of removals, one that has gone is left to that. */
 function changedOtherInputs(
   { kind, object }: Dependent,
   earlier: KubeObject,
@@ -162,7 +174,8 @@ function changedOtherInputs(
   const [was, is] = [kind.otherInputs?.(earlier, before.view) ?? [], kind.otherInputs?.(object, after.view) ?? []];
   const textOf = ({ name, value }: OtherInput): string => canonicalJson([name, value]);
   const [had, has] = [new Set(was.map(textOf)), new Set(is.map(textOf))];
-  return [...is.filter((each) => !had.has(textOf(each))), ...was.filter((each) => !has.has(textOf(each)))];
+  const gone = kind.removal ? [] : was.filter((each) => !has.has(textOf(each)));
+  return [...is.filter((each) => !had.has(textOf(each))), ...gone];
 }
 
 /** What would be missing that is not missing already. */

@@ -225,4 +225,27 @@ describe.concurrent('plan --from follows what is not a source', () => {
     expect((await json(parseManifests(was), is)).deliveries).toMatchObject([{ action, causes: [{ source }] }]);
     expect((await json(parseManifests(was), was)).deliveries).toEqual([]);
   });
+
+  const without = (text, ...kinds) =>
+    parseManifests(text)
+      .filter(({ kind }) => !kinds.includes(kind))
+      .map(formatYaml)
+      .join('---\n');
+  const mistyped = fleet.replace('matchLabels: { tier: edge }', 'matchLabels: { tier: egde }');
+  const providers = example('providers/cluster-api.yaml');
+
+  test.for([
+    ['a mistyped selector', fleet, mistyped, /^removes its objects from cluster paris; .* holds that/],
+    ['a deleted cluster', fleet, without(fleet, 'FleetCluster'), /^removes its objects from cluster paris$/],
+    ['a deleted registration', fleet, without(fleet, 'FleetRegistration'), /^removes its objects from cluster paris$/],
+    ['a deleted provider', providers, without(providers, 'BootstrapProvider'), /^removes its components$/],
+  ])('%s is a break, and no re-install', async ([, was, is, message], { expect }) => {
+    const { breaks, deliveries } = await json(parseManifests(was), is);
+    expect([breaks, deliveries]).toMatchObject([[{ message: expect.stringMatching(message) }], []]);
+  });
+
+  test('a new selector cannot be judged without the clusters', async ({ expect }) => {
+    const { unknown } = await json(parseManifests(without(fleet, 'FleetCluster')), without(mistyped, 'FleetCluster'));
+    expect(unknown).toMatchObject([{ name: 'shop', message: expect.stringContaining('removes') }]);
+  });
 });
