@@ -1,5 +1,12 @@
+import { join } from 'node:path';
 import { defineResource } from '../../../src/kube/resources.ts';
 import type { TestCluster } from '../../support/cluster.ts';
+import { root } from '../../support/programs.ts';
+
+export const RELEASES = join(root, 'test/cluster/upgrade/releases');
+
+/** Long enough for a flapping workload's wait to be over, and well inside every progress deadline. */
+const DOWN_FOR = 180_000;
 
 const KINDS = {
   v1: ['Namespace', 'ConfigMap', 'Secret', 'Service', 'ServiceAccount', 'Pod'],
@@ -39,6 +46,14 @@ export async function dumpObjects({ client }: TestCluster, existedBefore = new S
   return stored;
 }
 
+export const formatObjects = (stored): string => stored.map((each) => `${JSON.stringify(each)}\n`).join('');
+
+export const parseObjects = (text: string) =>
+  text
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+
 function etcdPrefixOf({ group, plural }): string {
   if (group === 'knockon.dev' || group === 'apiextensions.k8s.io') return `${group}/${plural}`;
   return { services: 'services/specs', ingresses: 'ingress' }[plural] ?? plural;
@@ -46,9 +61,10 @@ function etcdPrefixOf({ group, plural }): string {
 
 /**
  * Writes objects straight into etcd, since the API would give them new uids, generations and creation times. Every
- * time in them is moved by `shift` milliseconds.
+ * time in them is moved, as if the release had stopped a few minutes ago and not at `recordedAt`.
  */
-export async function restoreObjects({ plane }: TestCluster, stored, shift: number): Promise<void> {
+export async function restoreObjects({ plane }: TestCluster, stored, recordedAt: number): Promise<void> {
+  const shift = Math.round((Date.now() - DOWN_FOR - recordedAt) / 1000) * 1000;
   const base64 = (text) => Buffer.from(text).toString('base64');
   for (const { key, object } of stored) {
     const text = JSON.stringify(object)

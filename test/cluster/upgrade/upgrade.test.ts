@@ -9,23 +9,20 @@ import { knockonCommand } from '../../support/command.ts';
 import { haproxyProgram, startHaproxy } from '../../support/haproxy.ts';
 import { installOperator } from '../../support/operator.ts';
 import { findProgram, root } from '../../support/programs.ts';
-import { holding, podsOf, reaches } from '../../support/stand-in-app.ts';
+import { holding, podsOf } from '../../support/stand-in-app.ts';
 import { until } from '../../support/wait.ts';
 import { configMap, Playground, resources, secret } from '../../support/workloads.ts';
 import { kubeconfigOf } from '../fleet/hub.ts';
 import { loginIn } from '../oauth2-proxy/support.ts';
 import { CASES, INSTALLATIONS } from './cases.ts';
-import { dumpObjects, restoreObjects } from './stored-objects.ts';
+import { statesIn, untilShown } from './shown.ts';
+import { dumpObjects, parseObjects, RELEASES, restoreObjects } from './stored-objects.ts';
 import { surfaceOf } from './surface.ts';
 
-const releases = join(root, 'test/cluster/upgrade/releases');
 const canRun = haproxyProgram && (await findProgram('kube-controller-manager'));
 
-/** Long enough for a flapping workload's wait to be over, and well inside every progress deadline. */
-const DOWN_FOR = 180_000;
-
-describe.skipIf(!canRun).for(readdirSync(releases))("today's build takes over from release %s", (release) => {
-  const read = (file) => readFileSync(join(releases, release, file), 'utf8');
+describe.skipIf(!canRun).for(readdirSync(RELEASES))("today's build takes over from release %s", (release) => {
+  const read = (file) => readFileSync(join(RELEASES, release, file), 'utf8');
   const outside = JSON.parse(read('outside.json'));
   const operators = [];
   const plays = {};
@@ -35,18 +32,29 @@ describe.skipIf(!canRun).for(readdirSync(releases))("today's build takes over fr
   const newRestarts = () =>
     CASES.map(({ name, namespace }) => [name, plays[namespace].restarts(name) - restartsBefore[name]]);
   const knockon = (...args) => knockonCommand(cluster, args);
+  async function allShow(cases, wordOf) {
+    for (const [operatorNamespace, { namespaces = [] }] of Object.entries(INSTALLATIONS)) {
+      for (const namespace of namespaces) {
+        const wanted = cases.filter((each) => each.namespace === namespace).map((each) => [each.name, wordOf(each)]);
+        await untilShown(() => statesIn(cluster, namespace, operatorNamespace), Object.fromEntries(wanted));
+      }
+    }
+  }
 
   beforeAll(async () => {
     cluster = await startCluster();
     [haproxy, tailnet] = await Promise.all([startHaproxy(cluster), new TailscaleApi().start()]);
-    stored = read('objects.jsonl')
-      .replaceAll('TAILNET_URL', tailnet.url)
-      .replaceAll('HAPROXY_ADDRESS', haproxy.address)
-      .replaceAll('HAPROXY_CRT_LIST', haproxy.crtList)
-      .trim()
-      .split('\n')
-      .map((line) => JSON.parse(line));
-    await restoreObjects(cluster, stored, Math.round((Date.now() - DOWN_FOR - outside.recordedAt) / 1000) * 1000);
+    stored = parseObjects(
+      read('objects.jsonl')
+        .replaceAll('TAILNET_URL', tailnet.url)
+        .replaceAll('HAPROXY_ADDRESS', haproxy.address)
+        .replaceAll('HAPROXY_CRT_LIST', haproxy.crtList),
+    );
+    if (outside.tailnet) {
+      tailnet.credentials = outside.tailnet.credentials;
+      for (const device of outside.tailnet.devices) tailnet.devices.set(device.id, device);
+    }
+    await restoreObjects(cluster, stored, outside.recordedAt);
     for (const [namespace, { args = [], ...options }] of Object.entries(INSTALLATIONS)) {
       const flags = ['--quiet-period=100ms', '--kubelet-refresh-period=1s', ...args];
       operators.push(await installOperator(cluster, { ...options, namespace, args: flags }));
@@ -69,7 +77,7 @@ describe.skipIf(!canRun).for(readdirSync(releases))("today's build takes over fr
 
   test('each workload goes on from where it was, and only what was owed and due is restarted', async () => {
     await holding(plays.shop, 'missed', 'new');
-    for (const { name, namespace, becomes } of CASES) await reaches(plays[namespace], name, becomes);
+    await allShow(CASES, ({ becomes }) => becomes);
     await plays.shop.settle();
     expect(newRestarts()).toEqual(CASES.map(({ name, restarts }) => [name, restarts]));
     for (const { name, namespace, becomes } of CASES)
@@ -103,7 +111,9 @@ describe.skipIf(!canRun).for(readdirSync(releases))("today's build takes over fr
     const essence = (all) =>
       all
         .filter(({ object: { kind, metadata } }) =>
-          metadata.namespace ? /^(login|proxies|capi|member)$/.test(metadata.namespace) : kind === 'FleetInstallation',
+          metadata.namespace
+            ? /^(login|staff|proxies|capi|member)$/.test(metadata.namespace)
+            : kind === 'FleetInstallation',
         )
         .map(({ key, object: { metadata, spec, data, status } }) => ({
           key,
@@ -144,10 +154,9 @@ describe.skipIf(!canRun).for(readdirSync(releases))("today's build takes over fr
     await knockon('resume', '--operator-namespace', 'knockon-plain');
     await capped.setKeys('first', { value: 'new' });
     const released = ['quiet', 'window', 'after', 'held', 'invalid', 'refused', 'missing', 'first', 'second'];
-    for (const { name, namespace } of CASES.filter(({ name }) => released.includes(name))) {
-      await holding(plays[namespace], name, 'new');
-      await reaches(plays[namespace], name, 'Current');
-    }
+    const cases = CASES.filter(({ name }) => released.includes(name));
+    for (const { name, namespace } of cases) await holding(plays[namespace], name, 'new');
+    await allShow(cases, () => 'Current');
     expect(newRestarts()).toEqual(CASES.map(({ name, restarts }) => [name, released.includes(name) ? 1 : restarts]));
     expect((await cluster.client.list(pods, { namespace: 'proxies' })).length).toBe(1);
   });
