@@ -1,5 +1,5 @@
 import { startCluster, type TestCluster } from '../../test/support/cluster.ts';
-import { haproxySpec, newSite } from '../../test/support/gateways.ts';
+import { adminSecretManifest, haproxySpec, newSite } from '../../test/support/gateways.ts';
 import { startHaproxy } from '../../test/support/haproxy.ts';
 import { startOperator } from '../../test/support/operator.ts';
 import { until } from '../../test/support/wait.ts';
@@ -9,23 +9,29 @@ import { median, report } from '../report.ts';
 import { usageOf } from '../usage.ts';
 
 const RENEWALS = 21;
+const CASES = [
+  { name: '100', count: 100, tls: false },
+  { name: '1000', count: 1000, tls: false },
+  { name: 'tls', count: 1000, tls: true },
+];
 
 /** Times, by TLS handshakes with a real HAProxy, the first fill, a renewal, and the refill after a restart. */
 export async function run(options: Options): Promise<void> {
-  for (const count of [100, 1000]) {
+  for (const { name, count, tls } of CASES) {
+    if (options.only && !options.only.split(',').includes(name)) continue;
     const clusters = [];
     try {
       const measures = [];
-      for (const binary of buildsOf(options)) {
+      for (const binary of buildsOf(tls ? { runs: options.runs } : options)) {
         clusters.push(await startCluster());
-        measures.push(await fillOnce(clusters.at(-1), binary, count));
+        measures.push(await fillOnce(clusters.at(-1), binary, count, tls));
       }
       const { row, shareOfRelease } = await compare(options.runs, measures);
       report([
-        row('fill', `${count} certificates: first fill (s)`),
+        row('fill', `${count} certificates${tls ? ' over TLS' : ''}: first fill (s)`),
         row('renewal', 'Renewal to handshake, median (s)', 0.5),
         row('refill', 'Refill after a restart (s)', 5),
-        ...(count === 1000
+        ...(count === 1000 && !tls
           ? [row('refill', '… against three quarters of the release', shareOfRelease(0.75, 'refill'))]
           : []),
         row('cpu', "knockon's CPU for the refill (s)"),
@@ -38,10 +44,17 @@ export async function run(options: Options): Promise<void> {
 }
 
 /** Gives a function that makes one run of renewals and a refill. */
-async function fillOnce(cluster: TestCluster, binary: string, count: number) {
+async function fillOnce(cluster: TestCluster, binary: string, count: number, tls: boolean) {
   const args = ['--quiet-period=0s', '--log-level=info'];
   const operator = await startOperator(cluster, { controllers: ['gateways'], args, binary });
-  const [site, haproxy] = await Promise.all([newSite(cluster), startHaproxy(cluster)]);
+  const ca = issue({ ca: true });
+  const adminTls = tls ? { server: issue({ issuer: ca, hosts: ['localhost'] }), ca: ca.cert } : undefined;
+  const [site, haproxy] = await Promise.all([newSite(cluster), startHaproxy(cluster, { adminTls })]);
+  await site.apply(adminSecretManifest(issue({ issuer: ca }), ca.cert));
+  const overTls = {
+    addresses: [`localhost:${haproxy.tlsPort}`],
+    haproxy: { crtList: haproxy.crtList, tlsSecret: { namespace: site.name, name: 'admin' } },
+  };
   // Padded, so that the order of pushing, by age and then name, is the order of this list.
   const entries = Array.from({ length: count }, (_, n) => ({ name: `n${String(n).padStart(4, '0')}`, pair: issue() }));
   for (const { name, pair } of entries)
@@ -61,7 +74,7 @@ async function fillOnce(cluster: TestCluster, binary: string, count: number) {
     return { seconds, cpu, proxyCpu };
   };
 
-  const fill = await timeToFill(() => site.target(haproxySpec(haproxy)));
+  const fill = await timeToFill(() => site.target({ ...haproxySpec(haproxy), ...(tls && overTls) }));
   return async () => {
     const renewals = [];
     for (const entry of entries.slice(0, RENEWALS)) {

@@ -1,4 +1,5 @@
 # An HAProxy with no certificates of its own, for target.yaml to fill.
+# Its pods start once admin-certificates.sh has made their Secret.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -14,12 +15,16 @@ data:
   haproxy.cfg: |
     global
       maxconn 400
-      stats socket ipv4@0.0.0.0:9999 level admin
+      stats socket /run/haproxy/admin.sock mode 600 level admin
     defaults
       mode http
       timeout connect 5s
       timeout client 30s
       timeout server 30s
+    listen admin
+      mode tcp
+      bind :9999 ssl crt /etc/haproxy-admin/tls.crt ca-file /etc/haproxy-admin/ca.crt verify required
+      server socket unix@/run/haproxy/admin.sock
     frontend https
       bind :8443 ssl crt-list /usr/local/etc/haproxy/crt-list.txt strict-sni
       http-request return status 200 content-type text/plain string ok
@@ -47,11 +52,24 @@ spec:
             - { name: admin, containerPort: 9999 }
           volumeMounts:
             - { name: config, mountPath: /usr/local/etc/haproxy }
+            - { name: admin-tls, mountPath: /etc/haproxy-admin }
+            - { name: socket, mountPath: /run/haproxy }
       volumes:
         - name: config
           configMap: { name: haproxy }
+        - name: admin-tls
+          secret:
+            secretName: haproxy-admin-server
+            items:
+              - { key: ca.crt, path: ca.crt }
+              - { key: tls.crt, path: tls.crt }
+              # HAProxy looks for a certificate's key under this name.
+              - { key: tls.key, path: tls.crt.key }
+        - name: socket
+          emptyDir: {}
 ---
-# Any pod that this selects receives every key, so keep the namespace to the proxy's administrators.
+# Any pod that this selects, and that has the server's Secret, receives every key,
+# so keep the namespace to the proxy's administrators.
 apiVersion: v1
 kind: Service
 metadata:
@@ -63,7 +81,7 @@ spec:
   ports:
     - { name: admin, port: 9999, targetPort: admin }
 ---
-# The admin socket has no authentication. Only knockon's namespace may reach it.
+# Beside the client certificate, a second guard: only knockon's namespace may reach the admin port.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

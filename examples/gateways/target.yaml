@@ -9,6 +9,7 @@ spec:
   service: { namespace: edge, name: haproxy-admin, port: admin }
   haproxy:
     crtList: /usr/local/etc/haproxy/crt-list.txt
+    tlsSecret: { namespace: edge, name: haproxy-admin-client }
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress

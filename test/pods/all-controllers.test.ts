@@ -12,7 +12,7 @@ import { configMap, fleetCluster, kubeconfigOf, manifests, registration, secret 
 import { proxy } from '../cluster/oauth2-proxy/support.ts';
 import { provider, releaseConfigMap, resourceOf } from '../cluster/providers/small-provider.ts';
 import { knockonCommand } from '../support/command.ts';
-import { tlsSecretManifest } from '../support/gateways.ts';
+import { makeAdminCertificates, tlsSecretManifest } from '../support/gateways.ts';
 import { haproxyProgram, TestHaproxy } from '../support/haproxy.ts';
 import { loadKnockonImage } from '../support/knockon-image.ts';
 import { connectToNode, loadImage } from '../support/node.ts';
@@ -150,6 +150,7 @@ describe.skipIf(!haproxyProgram)('the gateways example', () => {
       readFileSync(example('haproxy.yaml'), 'utf8').replace('image: haproxy:2.6', 'image: local/haproxy:1'),
     );
     await cluster.kubectl('apply', '-f', example('target.yaml'));
+    await makeAdminCertificates(cluster);
     const [first, renewed] = [issue(), issue()];
     await cluster.apply(tlsSecretManifest('shop-tls', first));
     await allServe(2, first);

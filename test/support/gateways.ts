@@ -1,9 +1,11 @@
+import { join } from 'node:path';
 import { ingresses } from '../../src/controllers/gateways/referrers.ts';
 import { certificateTargets } from '../../src/controllers/gateways/schema.ts';
 import { findCondition } from '../../src/engine/conditions.ts';
 import { secrets } from '../../src/kube/resources.ts';
 import type { TestCluster } from './cluster.ts';
 import type { TestHaproxy } from './haproxy.ts';
+import { controlPlanePrograms, root } from './programs.ts';
 import { until } from './wait.ts';
 
 export function secretManifest(name: string, values: Record<string, string>, labels?: Record<string, string>) {
@@ -27,6 +29,11 @@ export function ingressManifest(name: string, ingressClassName: string | undefin
   return { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress', metadata: { name }, spec };
 }
 
+export function ingressClassManifest(name: string, annotations?: Record<string, string>) {
+  const spec = { controller: 'example.com/routes' };
+  return { apiVersion: 'networking.k8s.io/v1', kind: 'IngressClass', metadata: { name, annotations }, spec };
+}
+
 export function targetManifest(name: string, spec: object) {
   const classes = { ingressClassName: name, gatewayClassName: name };
   return {
@@ -39,6 +46,25 @@ export function targetManifest(name: string, spec: object) {
 
 export function haproxySpec({ address, crtList }: TestHaproxy) {
   return { type: 'haproxy', addresses: [address], haproxy: { crtList } };
+}
+
+/** For an operator: every name under `.test` resolves to loopback, so a server there counts as across a network. */
+export const RESOLVING_TEST_NAMES = {
+  NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(`
+    import dns from 'node:dns';
+    const { lookup } = dns;
+    dns.lookup = (name, ...rest) => lookup(name.endsWith('.test') ? '127.0.0.1' : name, ...rest);
+  `)}`,
+};
+
+/** Runs the example's script, with the tests' kubectl. */
+export function makeAdminCertificates(cluster: TestCluster) {
+  const script = join(root, 'examples/gateways/admin-certificates.sh');
+  return cluster.run('env', [`PATH=${controlPlanePrograms}:${process.env.PATH}`, script]);
+}
+
+export function adminSecretManifest(client: { cert: string; key: string }, ca: string) {
+  return secretManifest('admin', { 'tls.crt': client.cert, 'tls.key': client.key, 'ca.crt': ca });
 }
 
 /** A new namespace, whose name is also that of a target and of the classes that it serves. */

@@ -1,12 +1,12 @@
 import type { ChildProcess } from 'node:child_process';
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import { claimPort } from '../../src/local-cluster/ports.ts';
 import { spawnTied, stopProcess } from '../../src/local-cluster/processes.ts';
 import type { TestCluster } from './cluster.ts';
-import { findProgram } from './programs.ts';
+import { findProgram, root } from './programs.ts';
 import { until } from './wait.ts';
 import { issue, type Issued } from './x509.ts';
 
@@ -18,6 +18,8 @@ export interface HaproxyOptions {
   strictSni?: boolean;
   /** Requires a client certificate from a CA in `caFile`. */
   verifyClients?: boolean;
+  /** Puts TLS with a client certificate before the admin socket, on `tlsPort`. */
+  adminTls?: { server: { cert: string; key: string }; ca: string };
   level?: 'admin' | 'operator';
   /** Edits the configuration, or gives another. */
   config?: (standard: string, haproxy: TestHaproxy) => string;
@@ -31,6 +33,7 @@ export class TestHaproxy {
   readonly crtList: string;
   readonly caFile: string;
   adminPort = 0;
+  tlsPort = 0;
   port = 0;
   process!: ChildProcess;
 
@@ -105,10 +108,29 @@ export class TestHaproxy {
   }
 }
 
+/** The lines that the manual gives, with this proxy's paths and port. */
+async function adminListener(haproxy: TestHaproxy, { server, ca }: HaproxyOptions['adminTls']): Promise<string> {
+  const { folder, host } = haproxy;
+  haproxy.tlsPort = await claimPort();
+  for (const [name, text] of Object.entries({ 'tls.crt': server.cert, 'tls.crt.key': server.key, 'ca.crt': ca }))
+    writeFileSync(join(folder, name), text);
+  return /```text\n(global\n[^`]+)```/
+    .exec(readFileSync(join(root, 'docs/controllers/gateways.md'), 'utf8'))[1]
+    .replace(/\/run\/haproxy|\/etc\/haproxy-admin/g, folder)
+    .replace(':9999', `${host}:${haproxy.tlsPort}`);
+}
+
 /** It ends with the cluster. */
 export async function startHaproxy(
   cluster: Pick<TestCluster, 'access' | 'onStop'>,
-  { host = '127.0.0.1', strictSni, verifyClients, level = 'admin', config = (text) => text }: HaproxyOptions = {},
+  {
+    host = '127.0.0.1',
+    strictSni,
+    verifyClients,
+    adminTls,
+    level = 'admin',
+    config = (text) => text,
+  }: HaproxyOptions = {},
 ): Promise<TestHaproxy> {
   const haproxy = new TestHaproxy(mkdtempSync(join(cluster.access.folder, 'haproxy-')), host);
   const { folder, fallback, crtList, caFile } = haproxy;
@@ -132,7 +154,8 @@ frontend https
   bind ${host}:${haproxy.port} ssl crt-list ${crtList} ${options}
   http-request return status 200 content-type text/plain string ok
 `;
-  writeFileSync(join(folder, 'haproxy.cfg'), config(standard, haproxy));
+  const tlsSection = adminTls ? await adminListener(haproxy, adminTls) : '';
+  writeFileSync(join(folder, 'haproxy.cfg'), config(standard + tlsSection, haproxy));
   cluster.onStop(() => haproxy.stop());
   await haproxy.start();
   return haproxy;

@@ -74,6 +74,14 @@ rules:
       - watch
   - scope: cluster
     apiGroups:
+      - gateway.networking.k8s.io
+    resources:
+      - gatewayclasses
+    verbs:
+      - list
+      - watch
+  - scope: cluster
+    apiGroups:
       - knockon.dev
     resources:
       - certificatetargets/status
@@ -216,6 +224,23 @@ crds:
                           type: integer
                           minimum: 4096
                           maximum: 16777216
+                        tlsSecret:
+                          description: Turns TLS on. It has knockon's client certificate in tls.crt and tls.key, and HAProxy's CA in ca.crt.
+                          type: object
+                          required:
+                            - namespace
+                            - name
+                          properties:
+                            namespace:
+                              type: string
+                              maxLength: 63
+                              description: The Secret's namespace.
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            name:
+                              type: string
+                              maxLength: 253
+                              description: The Secret's name.
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     kong:
                       description: How to reach Kong's Admin API.
                       type: object
@@ -244,7 +269,7 @@ crds:
                               minLength: 1
                               maxLength: 253
                         caSecret:
-                          description: The CA of the Admin API. With it, HTTPS is the default.
+                          description: The CA of the Admin API, if the system does not trust it.
                           type: object
                           required:
                             - namespace
@@ -266,6 +291,9 @@ crds:
                               type: string
                               minLength: 1
                               maxLength: 253
+                    allowPlaintext:
+                      description: Lets private keys and tokens cross the network without TLS. Loopback does not need it.
+                      type: boolean
                     caNamespaces:
                       description: The only namespaces whose labelled CA Secrets are loaded.
                       maxItems: 1000
@@ -351,13 +379,53 @@ crds:
                         properties:
                           object:
                             type: string
-                            description: The Ingress, Gateway, ListenerSet or Secret that has the problem.
+                            description: The Ingress, Gateway, ListenerSet, Secret or target that has the problem.
                           reason:
                             type: string
                             description: What is wrong, in one word.
                           message:
                             type: string
                             description: What is wrong, and the fix.
+                    owners:
+                      description: Who has each host. Absent until an endpoint has answered.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - hosts
+                          - kind
+                          - namespace
+                          - name
+                        properties:
+                          hosts:
+                            type: array
+                            description: No other namespace gets these while this one claims them.
+                            items:
+                              type: string
+                          kind:
+                            type: string
+                            description: The kind of the object that claims them.
+                          namespace:
+                            type: string
+                            description: Its namespace.
+                          name:
+                            type: string
+                            description: Its name.
+                          className:
+                            description: The class under which it is served.
+                            type: string
+                          secret:
+                            description: The Secret that serves them, as NAMESPACE/NAME. Absent until one does.
+                            type: string
+                          fromCertificate:
+                            description: The object lists no hosts, so these are its certificate's names.
+                            type: boolean
+                          notInCertificate:
+                            description: The certificate that serves them is not known to name them.
+                            type: boolean
+                    plaintextInherited:
+                      description: An earlier release served it, so it may use plain text until it has been synced without.
+                      type: boolean
                     observedGeneration:
                       default: -1
                       description: The last generation that was acted on in full.

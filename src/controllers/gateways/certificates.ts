@@ -46,10 +46,19 @@ export function parseKeyPair(data: SourceData): Parsed<KeyPair> {
     const [leaf] = chain;
     const key = privateKeyIn(data, 'tls.key');
     if (!leaf.checkPrivateKey(key)) throw new Invalid('tls.key does not match the first certificate in tls.crt');
-    // Node escapes any comma inside a name.
-    const names = (leaf.subjectAltName ?? '').split(', ').flatMap((name) => /^DNS:(.*)/s.exec(name)?.[1] ?? []);
+    const names = dnsNamesIn(leaf.subjectAltName);
     return { ...certificateOf(chain), keyPem: key.export({ type: 'pkcs8', format: 'pem' }).toString(), names };
   });
+}
+
+/** Takes subject alternative names as OpenSSL prints them. Node escapes any comma inside a name. */
+export function dnsNamesIn(alternativeNames = ''): string[] {
+  return alternativeNames.split(', ').flatMap((name) => /^DNS:(.*)/s.exec(name)?.[1] ?? []);
+}
+
+/** One or more certificates, as PEM. */
+export function parseBundle(data: SourceData, field: string): Parsed<string> {
+  return attempt(() => certificateOf(chainIn(data, field)).pem);
 }
 
 export function parseAuthority(data: SourceData): Parsed<Authority> {

@@ -8,10 +8,12 @@ export interface Change {
   secret?: string;
   /** A pause in any of these holds it. */
   namespaces: readonly string[];
+  /** It only gives the proxy what it lacks, as after a restart, so no pause holds it. */
+  refills: boolean;
 }
 
-export function changeOf(secret: string, description: string): Change {
-  return { description, secret, namespaces: [nameFromKey(secret).namespace ?? ''] };
+export function changeOf(secret: string, description: string, { refills = false } = {}): Change {
+  return { description, secret, refills, namespaces: [nameFromKey(secret).namespace ?? ''] };
 }
 
 export interface Refused {

@@ -1,72 +1,39 @@
 import type { KeyedMutex } from '../../engine/keyed-mutex.ts';
-import type { View } from '../../engine/view.ts';
 import type { Clock } from '../../kube/clock.ts';
-import { keyOf } from '../../kube/objects.ts';
-import type { SourceReader } from '../../sources/sources.ts';
+import type { Credentials } from './credentials.ts';
 import { RequestLimit } from './haproxy/request-limit.ts';
 import { socketAt } from './haproxy/socket.ts';
-import { haproxySync } from './haproxy/sync.ts';
+import { haproxyAt } from './haproxy/sync.ts';
 import { AdminApi } from './kong/admin-api.ts';
-import { kongSync } from './kong/sync.ts';
-import type { SyncProxy } from './proxy.ts';
-import { sourceOf } from './references.ts';
+import { kongAt } from './kong/sync.ts';
+import { kongOrigin } from './plaintext.ts';
+import type { Proxy } from './proxy.ts';
 import type { TargetSpec } from './schema.ts';
-
-export interface Credentials {
-  tokenSecret?: Buffer;
-  caSecret?: Buffer;
-  /** Keyed digests of the two. */
-  digests: (string | undefined)[];
-  /** Set if one of them is not there. */
-  problem?: string;
-}
-
-export async function readCredentials({ kong }: TargetSpec, sources: SourceReader, view: View): Promise<Credentials> {
-  const credentials: Credentials = { digests: [] };
-  for (const field of ['tokenSecret', 'caSecret'] as const) {
-    const secret = kong?.[field];
-    if (!secret) continue;
-    const content = await sources.content(view, sourceOf(secret));
-    const value = content?.data.get(secret.key);
-    credentials.digests.push(content?.state.digests.get(secret.key));
-    if (value?.length) credentials[field] = value;
-    else
-      credentials.problem ??= `spec.kong.${field}: Secret ${keyOf(secret)} ${content ? `has no key ${secret.key}` : 'does not exist'}`;
-  }
-  return credentials;
-}
 
 export interface Connection {
   target: string;
   spec: TargetSpec;
   credentials: Credentials;
+  plaintextAllowed: boolean;
   clock: Clock;
   turns: KeyedMutex;
   /** By address. It outlasts the reconcile, and `connect` fills it. */
   limits: Map<string, RequestLimit>;
 }
 
-export function connect(address: string, { target, spec, credentials, clock, turns, limits }: Connection): SyncProxy {
+export function connect(address: string, connection: Connection): Proxy {
+  const { target, spec, credentials, plaintextAllowed, clock, turns, limits } = connection;
   const { haproxy, service, caNamespaces = [] } = spec;
+  const serverName = service && `${service.name}.${service.namespace}.svc`;
   if (haproxy) {
     const caFile = haproxy.caFile === undefined ? undefined : { name: haproxy.caFile, namespaces: caNamespaces };
     const limit = limits.get(address) ?? new RequestLimit(haproxy.bufsize);
     limits.set(address, limit);
-    return haproxySync({
-      dial: () => socketAt(address, clock, limit),
-      limit,
-      target,
-      crtList: haproxy.crtList,
-      caFile,
-      turns,
-    });
+    const tls = credentials.haproxyTls && { secureContext: credentials.haproxyTls, serverName };
+    const dial = (): ReturnType<typeof socketAt> => socketAt(address, clock, limit, tls);
+    return haproxyAt({ dial, limit, target, crtList: haproxy.crtList, caFile, turns, clock });
   }
-  const { tokenSecret, caSecret: ca } = credentials;
-  const access = {
-    origin: address.includes('://') ? address : `${ca ? 'https' : 'http'}://${address}`,
-    serverName: service && `${service.name}.${service.namespace}.svc`,
-    token: tokenSecret?.toString().trim(),
-    ca,
-  };
-  return kongSync(new AdminApi(access, clock), target);
+  const origin = kongOrigin(address, spec, plaintextAllowed);
+  const access = { origin, serverName, token: credentials.kongToken, ca: credentials.kongCa };
+  return kongAt(new AdminApi(access, clock), target, clock);
 }

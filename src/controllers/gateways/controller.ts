@@ -1,5 +1,6 @@
 import { allow } from '../../engine/rbac.ts';
 import { declareController, type DeclaredWatch } from '../declare.ts';
+import { gatewayClassWatch } from './classes.ts';
 import { dependents } from './dependents.ts';
 import { serviceWatch, sliceWatch } from './endpoints.ts';
 import { TargetReconciler } from './reconcile.ts';
@@ -26,7 +27,10 @@ export const controller = declareController({
   kinds: [certificateTargets],
   watches: [
     ...referrers.map((watch): DeclaredWatch => ({ watch, scope: 'cluster', inspected: true })),
-    ...[serviceWatch, sliceWatch, namespaceWatch].map((watch): DeclaredWatch => ({ watch, scope: 'cluster' })),
+    ...[serviceWatch, sliceWatch, namespaceWatch, gatewayClassWatch].map((watch): DeclaredWatch => ({
+      watch,
+      scope: 'cluster',
+    })),
   ],
   rules: [allow('cluster', ['patch'], certificateTargets.resource, { subresource: 'status' })],
   dependents: () => dependents,

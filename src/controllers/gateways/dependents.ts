@@ -2,68 +2,85 @@ import type { View, Watch } from '../../engine/view.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { type Reference, sameSource, type SourceId } from '../../sources/reference.ts';
 import type { DependentKind, Effect } from '../controller.ts';
+import { award } from './award.ts';
 import { AUTHORITY_KEYS, PAIR_KEYS } from './certificates.ts';
-import { award, type Claim, claimsOf } from './claims.ts';
+import { type Claim, claimsOf } from './claims.ts';
+import { credentialSecretsOf } from './credentials.ts';
+import { readOwners } from './owners.ts';
 import { PlanLoader } from './plan-loader.ts';
-import { demandOf, sourceOf } from './references.ts';
+import { demandOf, secretsOf, sourceOf, type TargetState } from './references.ts';
 import { gatewayWatch, ingressWatch, listenerSetWatch, type Referrer, serves } from './referrers.ts';
-import { type CertificateTarget, certificateTargets, type TargetSpec } from './schema.ts';
+import { type CertificateTarget, certificateTargets } from './schema.ts';
 import { targetStatus } from './status.ts';
 
 function reference(source: SourceId, keys: readonly string[], route: string): Reference {
   return { source, keys, optional: false, live: true, route };
 }
 
-function referencesOf(spec: TargetSpec, view: View): Reference[] {
-  const { claims, authorities } = demandOf(spec, view);
-  const routeOf = ({ field, referrer: { resource, metadata } }: Claim): string =>
-    `${field} of ${resource.kind} ${metadata.namespace}/${metadata.name}`;
+/** Undefined if its spec is not valid. */
+function stateOf(target: CertificateTarget): TargetState | undefined {
+  const { spec } = certificateTargets.parseSpec(target);
+  return spec && { metadata: target.metadata, spec, owners: readOwners(target.status?.owners) };
+}
+
+function referencesOf(target: TargetState, view: View): Reference[] {
+  const demand = demandOf(target, view);
+  const routeOf = ({ entry, referrer: { resource, metadata } }: Claim): string =>
+    `${entry.field} of ${resource.kind} ${keyOf(metadata)}`;
+  const claimed = demand.claims.flatMap((claim) =>
+    claim.secret ? reference(claim.secret, PAIR_KEYS, routeOf(claim)) : [],
+  );
+  const kept = new Map(secretsOf(demand).map((secret) => [keyOf(secret), secret]));
+  for (const { source } of claimed) kept.delete(keyOf(source));
   return [
-    ...claims.map((claim) => reference(claim.secret, PAIR_KEYS, routeOf(claim))),
-    ...authorities.map((secret) => reference(secret, AUTHORITY_KEYS, 'its CA label, in spec.caNamespaces')),
-    ...Object.entries(spec.kong ?? {}).flatMap(([field, secret]) =>
-      secret ? reference(sourceOf(secret), [secret.key], `spec.kong.${field}`) : [],
-    ),
+    ...claimed,
+    ...[...kept.values()].map((secret) => ({ ...reference(secret, PAIR_KEYS, 'status.owners'), optional: true })),
+    ...demand.authorities.map((secret) => reference(secret, AUTHORITY_KEYS, 'its CA label, in spec.caNamespaces')),
+    ...credentialSecretsOf(target.spec).map(({ field, secret, keys }) => reference(sourceOf(secret), keys, field)),
   ];
 }
 
-function effectOnTarget(spec: TargetSpec, changed: readonly Reference[], view: View): Effect {
-  const isChanged = (secret: SourceId): boolean => changed.some(({ source }) => sameSource(source, secret));
-  const { claims, authorities } = demandOf(spec, view);
-  const affected = award(claims).claims.filter(({ secret }) => isChanged(secret));
-  if (authorities.some(isChanged) || affected.some(({ hosts, ownNamesWithin }) => hosts.length > 0 || ownNamesWithin))
+function effectOnTarget(target: TargetState, changed: readonly Reference[], view: View): Effect {
+  const isChanged = (secret: SourceId | undefined): boolean =>
+    secret !== undefined && changed.some(({ source }) => sameSource(source, secret));
+  const demand = demandOf(target, view);
+  const affected = award(demand.claims, demand).claims.filter(({ secret }) => isChanged(secret));
+  const served = [...demand.authorities, ...secretsOf({ ...demand, claims: [] })];
+  if (served.some(isChanged) || affected.some(({ hosts, ownNamesWithin }) => hosts.length > 0 || ownNamesWithin))
     return { action: 'push' };
   return {
     action: 'none',
-    why: affected.length > 0 ? 'older referrers hold all its hosts' : 'it is only used to reach the Admin API',
+    why: affected.length > 0 ? 'other referrers hold all its hosts' : 'it is only used to reach the proxy',
   };
 }
 
 const targetDependent: DependentKind<CertificateTarget> = {
   watch: certificateTargets.watch,
   references(target, view) {
-    const { spec } = certificateTargets.parseSpec(target);
-    return spec ? referencesOf(spec, view) : [];
+    const state = stateOf(target);
+    return state ? referencesOf(state, view) : [];
   },
   effect(target, changed, view) {
-    const { spec } = certificateTargets.parseSpec(target);
-    return spec ? effectOnTarget(spec, changed, view) : { action: 'none', why: 'its spec is not valid' };
+    const state = stateOf(target);
+    return state ? effectOnTarget(state, changed, view) : { action: 'none', why: 'its spec is not valid' };
   },
   otherInputs(target, view) {
-    const { spec } = certificateTargets.parseSpec(target);
-    return (spec ? award(demandOf(spec, view).claims).claims : []).map(
-      ({ referrer, secret, hosts, ownNamesWithin }) => ({
+    const state = stateOf(target);
+    // A manifest has no status, so the owners are left out on both sides of a comparison.
+    const demand = state && demandOf({ ...state, owners: new Map() }, view);
+    return (demand ? award(demand.claims, demand).claims : [])
+      .filter(({ secret }) => secret)
+      .map(({ referrer, secret, hosts, ownNamesWithin }) => ({
         name: `${referrer.resource.kind.toLowerCase()}/${keyOf(referrer.metadata)}`,
         value: [secret, hosts, ownNamesWithin],
         effect: { action: 'push' },
-      }),
-    );
+      }));
   },
   dependentStatus: (target) => targetStatus.dependentStatus(target),
   async isBehind({ object: target, view, sources }, now) {
-    const { spec } = certificateTargets.parseSpec(target);
-    if (!spec) return undefined;
-    const { fingerprint, problems, failures } = await new PlanLoader(0).plan(spec, sources, view, now);
+    const state = stateOf(target);
+    if (!state) return undefined;
+    const { fingerprint, problems, failures } = await new PlanLoader(0).plan(state, sources, view, now);
     if (failures.length > 0) throw failures[0];
     return problems.length > 0 || fingerprint !== target.status?.fingerprint;
   },
@@ -84,12 +101,14 @@ function referrerDependent(watch: Watch<Referrer>): DependentKind<Referrer> {
     watch,
     references(referrer, view) {
       const claims = claimsByTarget(referrer, view).flatMap(([, claims]) => claims);
-      const byField = new Map(claims.map(({ field, secret }) => [field, secret]));
+      const byField = new Map(claims.flatMap(({ entry, secret }) => (secret ? [[entry.field, secret] as const] : [])));
       return [...byField].map(([field, secret]) => reference(secret, PAIR_KEYS, field));
     },
     effect(referrer, changed, view) {
       const targets = claimsByTarget(referrer, view)
-        .filter(([, claims]) => claims.some(({ secret }) => changed.some(({ source }) => sameSource(source, secret))))
+        .filter(([, claims]) =>
+          claims.some(({ secret }) => secret && changed.some(({ source }) => sameSource(source, secret))),
+        )
         .map(([name]) => name);
       return { action: 'none', why: `its certificates are pushed by CertificateTarget ${targets.sort().join(', ')}` };
     },

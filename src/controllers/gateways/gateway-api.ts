@@ -44,6 +44,7 @@ interface ReferenceGrant {
 }
 
 export const gateways = defineResource<{ spec?: GatewaySpec }>(`${GATEWAY_GROUP}/v1`, 'Gateway', 'gateways');
+export const gatewayClasses = defineResource(`${GATEWAY_GROUP}/v1`, 'GatewayClass', 'gatewayclasses', 'Cluster');
 export const listenerSets = defineResource<ListenerSet>(`${GATEWAY_GROUP}/v1`, 'ListenerSet', 'listenersets');
 export const grants = defineResource<ReferenceGrant>(`${GATEWAY_GROUP}/v1beta1`, 'ReferenceGrant', 'referencegrants');
 

@@ -28,3 +28,14 @@ export function patternsFor({ allowedHosts }: Pick<TargetSpec, 'allowedHosts'>, 
 export function allows(patterns: readonly string[], host: string): boolean {
   return patterns.some((pattern) => (pattern.startsWith('*') ? host.endsWith(pattern.slice(1)) : host === pattern));
 }
+
+/** The wildcard that a proxy would match the host with. As in a certificate, its star stands for one label. */
+export function wildcardOver(host: string): string {
+  return host.replace(/^[^.]+(?=\.)/, '*');
+}
+
+/** Whether a client accepts a certificate with these DNS names for the host. */
+export function isNamedBy(names: readonly string[], host: string): boolean {
+  const wildcard = wildcardOver(host);
+  return names.some((name) => [host, wildcard].includes(normalise(name)));
+}

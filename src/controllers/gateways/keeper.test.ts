@@ -25,7 +25,7 @@ async function waitsAfter(failure) {
   const nothing = () => undefined;
   const gate = { before: nothing, after: nothing };
   const options = { clock, log: { warn: nothing }, gate, onSync: nothing, onReport: nothing };
-  const keeper = new EndpointKeeper({ signature: 'a', sync }, options);
+  const keeper = new EndpointKeeper({ signature: 'a', desired: {}, proxy: { sync } }, options);
   await vi.advanceTimersByTimeAsync(200_000);
   keeper.stop();
   return waits.slice(0, 7);

@@ -3,14 +3,15 @@ import { DryRunStop } from '../../engine/write-guard.ts';
 import { backOff, type Clock, MINUTE, SECOND, sleep } from '../../kube/clock.ts';
 import { ExplainedError, messageOf } from '../../kube/errors.ts';
 import { Changes, type Gate, type Refused } from './changes.ts';
-import { type Desired, EndpointError, type Holding, type SyncProxy } from './proxy.ts';
+import { type Desired, EndpointError, type Holding, type Proxy, type ServedHost } from './proxy.ts';
 import type { EndpointStatus } from './schema.ts';
 
 export interface Order {
   /** Differs whenever a sync could end differently. */
   signature: string;
-  desired: Desired;
-  sync: SyncProxy;
+  /** Absent to ask only what the endpoint serves. */
+  desired: Desired | undefined;
+  proxy: Proxy;
 }
 
 export interface Report {
@@ -19,6 +20,8 @@ export interface Report {
   /** From the last sync that reached its end. */
   expiries?: Holding['expiries'] | undefined;
   refused: readonly Refused[];
+  /** The answer to an order that desires nothing. */
+  served?: ServedHost[] | undefined;
 }
 
 export interface KeeperOptions {
@@ -94,15 +97,17 @@ export class EndpointKeeper {
     return this.#holding !== undefined && !(await this.#holding.isIntact().catch(() => false));
   }
 
-  async #sync({ signature, desired, sync }: Order): Promise<void> {
+  async #sync({ signature, desired, proxy }: Order): Promise<void> {
     const changes = new Changes(this.#gate());
     const startedAt = this.#options.clock.elapsed();
     let report: Report;
     let failure: unknown;
     try {
-      this.#holding = await sync(desired, changes);
+      this.#holding = desired && (await proxy.sync(desired, changes));
+      report = this.#holding
+        ? reportOf(changes, this.#holding)
+        : { state: 'Synced', refused: [], served: await proxy.served() };
       this.#silences = 0;
-      report = reportOf(changes, this.#holding);
     } catch (error) {
       this.#holding = undefined;
       failure = error;
@@ -129,7 +134,13 @@ export class EndpointKeeper {
       after: (change) => {
         gate.after(change);
         if (clock.elapsed() - startedAt < BRIEF || this.#report?.state === 'Syncing') return;
-        this.#report = { refused: [], ...this.#report, state: 'Syncing', message: 'certificates are being pushed' };
+        this.#report = {
+          refused: [],
+          ...this.#report,
+          served: undefined,
+          state: 'Syncing',
+          message: 'certificates are being pushed',
+        };
         this.#options.onReport();
       },
     };

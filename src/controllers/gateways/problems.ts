@@ -13,7 +13,13 @@ export interface CertificateProblem {
     | 'InvalidHost'
     | 'HostNotAllowed'
     | 'HostConflict'
+    | 'HostNotInCertificate'
+    | 'UnknownClass'
+    | 'TooManyHosts'
     | 'InvalidCA'
     | 'RefusedByProxy';
   message: string;
 }
+
+/** For each Secret that is served, whom to tell if a proxy refuses it. */
+export type Interested = Map<string, Set<Subject>>;

@@ -1,17 +1,17 @@
 import { ExplainedError } from '../../kube/errors.ts';
+import { nameFromKey } from '../../kube/objects.ts';
 import type { Authority, KeyPair } from './certificates.ts';
 import type { Changes } from './changes.ts';
-import { allows } from './hosts.ts';
 
 export interface WantedCertificate {
   /** `namespace/name` */
   secret: string;
   /** Absent if we have no good content: whatever the proxy holds for this Secret stays. */
   pair: KeyPair | undefined;
+  /** A renewal that lacks one of the hosts' names. It is loaded only where the proxy has nothing else in date. */
+  lastResort?: KeyPair | undefined;
   /** Sorted. No two certificates share a host. */
   hosts: string[];
-  /** For a certificate that is served under its own names, which are not known now: those within these patterns stay. */
-  keepsWithin: string[];
 }
 
 export interface WantedAuthority {
@@ -39,8 +39,19 @@ export interface Holding {
   isIntact(): Promise<boolean>;
 }
 
-/** Reads what one proxy holds, and makes our entries there equal to `desired`, each step through `changes`. */
-export type SyncProxy = (desired: Desired, changes: Changes) => Promise<Holding>;
+export interface ServedHost {
+  host: string;
+  secret: string;
+  /** The DNS names of the certificate that serves it. */
+  names: string[];
+}
+
+/** One endpoint. Only the target's own entries there are read or written. */
+export interface Proxy {
+  served(): Promise<ServedHost[]>;
+  /** Makes the entries equal to `desired`, each step through `changes`. */
+  sync(desired: Desired, changes: Changes): Promise<Holding>;
+}
 
 /** Ends a sync: nothing more can be done with this endpoint now. */
 export class EndpointError extends ExplainedError {
@@ -55,14 +66,7 @@ export class EndpointError extends ExplainedError {
 /** The proxy refused one change. The others go on. */
 export class Refusal extends ExplainedError {}
 
-/** The hosts to serve with a certificate that now serves `served`. */
-export function hostsFor(
-  { hosts, keepsWithin }: WantedCertificate,
-  served: readonly string[],
-  desired: Desired,
-): string[] {
-  if (keepsWithin.length === 0) return hosts;
-  const claimed = new Set(desired.certificates.flatMap((other) => other.hosts));
-  const kept = served.filter((host) => allows(keepsWithin, host) && !claimed.has(host));
-  return [...new Set([...hosts, ...kept])].sort();
+/** A host whose new Secret the proxy did not take keeps its certificate, if that is from the same namespace. */
+export function mayStandIn(held: string, wanted: WantedCertificate): boolean {
+  return wanted.pair !== undefined && nameFromKey(held).namespace === nameFromKey(wanted.secret).namespace;
 }

@@ -7,6 +7,7 @@ import { listSome } from '../../kube/wording.ts';
 import type { Runtime } from '../controller.ts';
 import type { Change, Changes } from './changes.ts';
 import { EndpointKeeper, type KeeperOptions, type Order, type Report } from './keeper.ts';
+import type { ServedHost } from './proxy.ts';
 
 /** The keepers of one target's endpoints, joined to the pause, the write guard, the log, Events and metrics. */
 export class Pushing {
@@ -37,11 +38,18 @@ export class Pushing {
     this.keep(new Map());
   }
 
-  /** Undefined while a keeper has yet to report. */
+  /** What the endpoints that answered serve, once each has been asked and one has answered. */
+  served(): ServedHost[] | undefined {
+    const reports = [...this.#keepers.values()].map(({ report }) => report);
+    if (reports.includes(undefined) || !reports.some((report) => report?.served)) return undefined;
+    return reports.flatMap((report) => report?.served ?? []);
+  }
+
+  /** Undefined while a keeper has yet to report, or has only told what it serves. */
   reports(): Map<string, Report> | undefined {
     const reports = new Map<string, Report>();
     for (const [address, { report }] of this.#keepers) {
-      if (!report) return undefined;
+      if (!report || report.served) return undefined;
       reports.set(address, report);
     }
     return reports;
@@ -64,10 +72,12 @@ export class Pushing {
     };
   }
 
-  #holdOn({ description, namespaces }: Change, address: string): string | undefined {
+  #holdOn({ description, namespaces, refills }: Change, address: string): string | undefined {
     const { cache, guardWrite, stopping } = this.#runtime;
     if (stopping.aborted) throw new ExplainedError('knockon is stopping');
-    const hold = [undefined, ...namespaces].map((namespace) => pauseHolding(cache, namespace)).find(Boolean);
+    const hold = (refills ? [] : [undefined, ...namespaces])
+      .map((namespace) => pauseHolding(cache, namespace))
+      .find(Boolean);
     if (!hold) guardWrite(`${description} at ${address}`);
     return hold;
   }

@@ -95,7 +95,9 @@ describe('who and plan', () => {
 });
 
 describe('the plan', () => {
-  it('gives each host to the Secret of its oldest claimant or to none, in whatever order they are listed', () => {
+  const NOTHING = { pairs: new Map(), authorities: new Map(), serving: new Map() };
+
+  it('gives each free host to the Secret of its oldest claimant or to none, in whatever order they are listed', () => {
     const claims = fc.uniqueArray(
       fc.record({
         second: fc.integer({ min: 10, max: 59 }),
@@ -105,7 +107,11 @@ describe('the plan', () => {
       { selector: ({ second }) => second },
     );
     const pairs = new Map(
-      Object.entries({ 'shop/good': { good: {} }, 'shop/also-good': { good: {} }, 'shop/broken': { problem: 'bad' } }),
+      Object.entries({
+        'shop/good': { good: { names: [] } },
+        'shop/also-good': { good: { names: [] } },
+        'shop/broken': { problem: 'bad' },
+      }),
     );
     const property = fc.property(claims, (all) => {
       const view = viewOf(
@@ -113,12 +119,12 @@ describe('the plan', () => {
           ingress(`i${n}`, secret, hosts, { creationTimestamp: `:${second}` }),
         ),
       );
-      const { desired, problems } = planOf(demandOf(spec, view), pairs, new Map());
+      const { desired, problems } = planOf(demandOf({ spec, owners: new Map() }, view), { ...NOTHING, pairs });
       const oldest = (host) =>
         all.filter(({ hosts }) => hosts.includes(host)).sort((a, b) => a.second - b.second)[0]?.secret;
       for (const host of ['a.test', 'b.test', '*.test']) {
         const serving = desired.certificates.filter(({ hosts }) => hosts.includes(host)).map(({ secret }) => secret);
-        expect(serving).toEqual(pairs.has(`shop/${oldest(host)}`) ? [`shop/${oldest(host)}`] : []);
+        expect(serving).toEqual(pairs.get(`shop/${oldest(host)}`)?.good ? [`shop/${oldest(host)}`] : []);
       }
       const told = problems
         .filter(({ reason }) => reason === 'HostConflict')
@@ -137,7 +143,8 @@ describe('the plan', () => {
       { good: { digest, id }, metadata: { name, creationTimestamp } },
     ];
     const readings = [reading('young', '3', 'y', 'id'), reading('copy', '2', 'x'), reading('old', '1', 'x', 'id')];
-    const plan = (readings) => planOf({ claims: [], problems: [] }, new Map(), new Map(readings));
+    const plan = (readings) =>
+      planOf({ claims: [], problems: [], owners: new Map() }, { ...NOTHING, authorities: new Map(readings) });
     expect(plan(readings).desired.authorities.good.map(({ secret }) => secret)).toEqual(['old']);
     expect(plan(readings).problems).toMatchObject([{ reason: 'InvalidCA', subject: { metadata: { name: 'young' } } }]);
     expect(plan([...readings, ['unread', {}]]).desired.authorities).toBeUndefined();

@@ -18,7 +18,7 @@ import {
 } from './gateway-api.ts';
 import type { TargetSpec } from './schema.ts';
 
-const NO_CLASS = '';
+export const NO_CLASS = '';
 
 export const ingresses = defineResource<Ingress>('networking.k8s.io/v1', 'Ingress', 'ingresses');
 const ingressClasses = defineResource<IngressClass>(
@@ -97,6 +97,12 @@ export const listenerSetWatch = trimmedWatchOf(listenerSets, {
   index: ({ parent }) => (parent ? [keyOf(parent)] : []),
 });
 
+export const REFERRER_WATCHES = [ingressWatch, gatewayWatch, listenerSetWatch];
+
+export function idOf({ resource, metadata }: Referrer): { kind: string; namespace: string; name: string } {
+  return { kind: resource.kind, namespace: metadata.namespace ?? '', name: metadata.name };
+}
+
 /** For a Gateway that selects the namespaces of its ListenerSets. */
 export const namespaceWatch = labelsWatchOf(namespaces);
 
@@ -112,8 +118,9 @@ export const grantWatch = trimmedWatchOf(grants, {
   trim: ({ metadata, spec }) => ({ metadata: bareMetadata(metadata), from: spec?.from ?? [], to: spec?.to ?? [] }),
 });
 
-/** Whether a ReferenceGrant lets this referrer use a Secret of another namespace. A Gateway's does not cover its ListenerSets. */
-export function isGranted(view: View, { resource, metadata }: Referrer, secret: SourceId): boolean {
+/** A Secret of another namespace needs a ReferenceGrant. A Gateway's does not cover its ListenerSets. */
+export function mayUse(view: View, { resource, metadata }: Referrer, secret: SourceId): boolean {
+  if (secret.namespace === metadata.namespace) return true;
   return view
     .list(grantWatch, { namespace: secret.namespace })
     .some(
@@ -136,7 +143,7 @@ export function isAdmitted(view: View, parent: ObjectName, { namespace = '' }: M
 }
 
 /** The classes of this kind of referrer that a target serves. */
-function classesServed(spec: TargetSpec, resource: Resource, view: View): string[] {
+export function classesServed(spec: TargetSpec, resource: Resource, view: View): string[] {
   if (resource === gateways) return spec.gatewayClassName ? [spec.gatewayClassName] : [];
   const name = spec.ingressClassName;
   if (!name) return [];

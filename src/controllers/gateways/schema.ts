@@ -26,15 +26,19 @@ const hostPattern = z
   .max(253)
   .regex(/^(\*|(\*\.)?[-A-Za-z0-9]+(\.[-A-Za-z0-9]+)*\.?)$/, 'must be a host name, *.DOMAIN or *');
 
+const secretName = {
+  namespace: namespace.describe("The Secret's namespace."),
+  name: objectNameSchema.describe("The Secret's name."),
+};
+
 function secretKey(defaultKey: string): z.ZodType<SecretKey> {
   return z.object({
-    namespace: namespace.describe("The Secret's namespace."),
-    name: objectNameSchema.describe("The Secret's name."),
+    ...secretName,
     key: z.string().min(1).max(253).default(defaultKey).describe('The key that holds the value.'),
   });
 }
 
-export interface SecretKey {
+interface SecretKey {
   namespace: string;
   name: string;
   key: string;
@@ -70,16 +74,26 @@ const spec = withRules(
           .max(16_777_216)
           .optional()
           .describe("HAProxy's tune.bufsize. Nothing larger is sent to it. Default: 16384."),
+        tlsSecret: z
+          .object(secretName)
+          .optional()
+          .describe(
+            "Turns TLS on. It has knockon's client certificate in tls.crt and tls.key, and HAProxy's CA in ca.crt.",
+          ),
       })
       .optional()
       .describe('Required for type haproxy.'),
     kong: z
       .object({
         tokenSecret: secretKey('token').optional().describe('Sent as Kong-Admin-Token.'),
-        caSecret: secretKey('ca.crt').optional().describe('The CA of the Admin API. With it, HTTPS is the default.'),
+        caSecret: secretKey('ca.crt').optional().describe('The CA of the Admin API, if the system does not trust it.'),
       })
       .optional()
       .describe("How to reach Kong's Admin API."),
+    allowPlaintext: z
+      .boolean()
+      .optional()
+      .describe('Lets private keys and tokens cross the network without TLS. Loopback does not need it.'),
     caNamespaces: z
       .array(namespace)
       .max(1000)
@@ -122,9 +136,20 @@ const endpointStatus = z.object({
 });
 
 const problemStatus = z.object({
-  object: z.string().describe('The Ingress, Gateway, ListenerSet or Secret that has the problem.'),
+  object: z.string().describe('The Ingress, Gateway, ListenerSet, Secret or target that has the problem.'),
   reason: z.string().describe('What is wrong, in one word.'),
   message: z.string().describe('What is wrong, and the fix.'),
+});
+
+const ownerStatus = z.object({
+  hosts: z.array(z.string()).describe('No other namespace gets these while this one claims them.'),
+  kind: z.string().describe('The kind of the object that claims them.'),
+  namespace: z.string().describe('Its namespace.'),
+  name: z.string().describe('Its name.'),
+  className: z.string().optional().describe('The class under which it is served.'),
+  secret: z.string().optional().describe('The Secret that serves them, as NAMESPACE/NAME. Absent until one does.'),
+  fromCertificate: z.boolean().optional().describe("The object lists no hosts, so these are its certificate's names."),
+  notInCertificate: z.boolean().optional().describe('The certificate that serves them is not known to name them.'),
 });
 
 const status = {
@@ -136,6 +161,11 @@ const status = {
   endpoints: z.array(endpointStatus).optional().describe('Each place that is pushed to.'),
   problemCount: z.int().optional().describe('How many problems there are.'),
   problems: z.array(problemStatus).optional().describe('The first 100 problems.'),
+  owners: z.array(ownerStatus).optional().describe('Who has each host. Absent until an endpoint has answered.'),
+  plaintextInherited: z
+    .boolean()
+    .optional()
+    .describe('An earlier release served it, so it may use plain text until it has been synced without.'),
 };
 
 export const certificateTargets = defineOwnKind({
@@ -155,5 +185,6 @@ export const certificateTargets = defineOwnKind({
 export type TargetSpec = z.output<typeof spec>;
 export type TargetStatus = z.output<z.ZodObject<typeof status>>;
 export type EndpointStatus = z.output<typeof endpointStatus>;
+export type OwnerStatus = z.output<typeof ownerStatus>;
 export type ProblemStatus = z.output<typeof problemStatus>;
 export type CertificateTarget = CustomObject<TargetStatus>;

@@ -14,6 +14,7 @@ export const MOST_PROBLEMS_LISTED = 100;
 export const targetStatus = new OwnStatus(certificateTargets.resource, {
   SyncedWithProblems: 'Stale',
   RefusedByProxy: 'Stale',
+  UnknownClass: 'Stale',
   EndpointUnreachable: 'Stale',
   NoEndpoints: 'Waiting',
   SecretUnreadable: 'Waiting',
@@ -66,7 +67,11 @@ export function summarise(
   const trouble = first && `${count(problems.length, 'problem')}; the first is with ${first.object}: ${first.message}`;
   const synced = `${count(expiries.length, 'certificate')} on ${count(reports.size, 'endpoint')}`;
   const verdict =
-    obstacle ?? endpointVerdict(reports) ?? refusalVerdict(problems, target) ?? readyVerdict(synced, trouble);
+    obstacle ??
+    endpointVerdict(reports) ??
+    pauseVerdict(plan) ??
+    ownProblemVerdict(problems) ??
+    readyVerdict(synced, trouble);
   const status: Summary['status'] = {
     // With a broken Secret it would cover content that only this process remembers, and a restart would rewrite it.
     fingerprint: plan.problems.length === 0 ? plan.fingerprint : undefined,
@@ -102,9 +107,13 @@ function endpointVerdict(reports: ReadonlyMap<string, Report>): Readiness | unde
   return undefined;
 }
 
-/** A refusal stalls the target only if no referrer or CA Secret answers for it. */
-function refusalVerdict(problems: readonly CertificateProblem[], target: Subject): Readiness | undefined {
-  const own = problems.find(({ subject }) => subject === target);
+function pauseVerdict({ pausedBy }: LoadedPlan): Readiness | undefined {
+  return pausedBy === undefined ? undefined : { state: 'reconciling', reason: 'Paused', message: pausedBy };
+}
+
+/** A problem stalls the target only if no referrer or CA Secret answers for it. */
+function ownProblemVerdict(problems: readonly CertificateProblem[]): Readiness | undefined {
+  const own = problems.find(({ subject }) => subject.resource === certificateTargets.resource);
   return own && { state: 'stalled', reason: own.reason, message: own.message };
 }
 

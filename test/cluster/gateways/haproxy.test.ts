@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { PAUSE_CONFIG_MAP } from '../../../src/delivery/pause.ts';
 import { configMaps } from '../../../src/kube/resources.ts';
 import { startCluster, type TestCluster } from '../../support/cluster.ts';
-import { haproxySpec, ingressManifest, newSite, secretManifest } from '../../support/gateways.ts';
+import { haproxySpec, ingressClassManifest, ingressManifest, newSite, secretManifest } from '../../support/gateways.ts';
 import { type HaproxyOptions, haproxyProgram, startHaproxy } from '../../support/haproxy.ts';
 import { startOperator, type TestOperator } from '../../support/operator.ts';
 import { asLaterVersions, listen, tap } from '../../support/haproxy-tap.ts';
@@ -186,18 +186,16 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
       expect(later.crashes).toBe(0);
     });
 
-    it('evicts a Secret whose referrer points to a missing one, loads the others, and loads the late one', async () => {
+    it('loads the other Secrets of a referrer that points to a missing one, and then the late one', async () => {
       const { site, haproxy, serves } = await servingSite();
       const [present, late] = [issue(), issue()];
       await site.secret('present', present);
       await site.ingress('web', { late: ['a.test'], present: ['b.test'] });
       await serves('b.test', present);
-      await serves('a.test', haproxy.fallback);
       await site.warning('web', 'SecretMissing');
       await site.secret('late', late);
       await serves('a.test', late);
-      await site.deleteSecret('late');
-      await serves('a.test', haproxy.fallback);
+      await until(async () => (await haproxy.loaded()).length === 2);
     });
 
     it('keeps a Secret that passes from one referrer to the next at the same moment', async () => {
@@ -211,6 +209,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
 
     it('follows the class: its field, its annotation, and the default class', async () => {
       const { site, haproxy, serves, first } = await servingSite();
+      await site.apply(ingressClassManifest('another'));
       await site.ingress('web', { tls: ['a.test'] }, 'another');
       await serves('a.test', haproxy.fallback);
 
@@ -220,12 +219,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
       await site.apply(annotated);
       await serves('b.test', first);
       expect(await haproxy.served('c.test')).toBe(haproxy.fallback.fingerprint);
-      await site.apply({
-        apiVersion: 'networking.k8s.io/v1',
-        kind: 'IngressClass',
-        metadata: { name: site.name, annotations: { 'ingressclass.kubernetes.io/is-default-class': 'true' } },
-        spec: { controller: 'example.com/routes' },
-      });
+      await site.apply(ingressClassManifest(site.name, { 'ingressclass.kubernetes.io/is-default-class': 'true' }));
       await serves('c.test', first);
     });
 
@@ -383,6 +377,7 @@ describe.skipIf(!haproxyProgram)('gateways, with a real HAProxy', () => {
       await site.target({
         ...haproxySpec(haproxy),
         addresses: undefined,
+        allowPlaintext: true,
         service: { namespace: site.name, name: 'none', port: 1 },
       });
       expect((await site.settled('NoEndpoints')).conditions[0].message).toContain('does not exist');

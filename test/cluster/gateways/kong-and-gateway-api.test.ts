@@ -110,6 +110,30 @@ describe.concurrent('gateways, with a stand-in for Kong', () => {
     expect(kong.served('b.test')).toBe(two.fingerprint);
   });
 
+  it('keeps a host through a deleted Secret, one that is not issued, one for another name and one that Kong refuses', async () => {
+    const { site, kong, serves } = await siteWithKong();
+    const [first, next] = [issue({ hosts: ['a.test', 'b.test'] }), issue({ hosts: ['a.test'] })];
+    await site.secret('tls', first);
+    await site.ingress('web', { tls: ['a.test', 'b.test'] });
+    await serves('b.test', first);
+    const seen = new Set([first.fingerprint]);
+    kong.afterWrite = () => seen.add(kong.served('a.test'));
+    await site.deleteSecret('tls');
+    await site.ingress('web', { next: ['a.test'], tls: ['b.test'] });
+    await site.warning('web', 'SecretMissing', /next/);
+    await site.secret('next', issue({ hosts: ['other.test'] }));
+    await site.warning('web', 'HostNotInCertificate');
+    kong.intercept = (method) => (method === 'PUT' ? [400] : undefined);
+    await site.secret('next', next);
+    await site.ingress('web', { next: ['a.test'] });
+    await site.warning('web', 'RefusedByProxy');
+    await serves('b.test', undefined);
+    kong.intercept = () => undefined;
+    await serves('a.test', next);
+    await until(() => kong.certificates.size === 1);
+    expect([...seen]).toEqual([first.fingerprint, next.fingerprint]);
+  });
+
   it("takes no SNI from another owner, and deletes nothing of another's", async () => {
     const { site, kong, serves } = await siteWithKong();
     const [theirs, ours] = [issue(), issue()];
@@ -190,7 +214,7 @@ describe.skipIf(!crds || !haproxyProgram)('gateways, with the Gateway API', () =
   });
 
   beforeAll(async () => {
-    for (const file of ['gateways.yaml', 'referencegrants.yaml'])
+    for (const file of ['gatewayclasses.yaml', 'gateways.yaml', 'referencegrants.yaml'])
       await cluster.apply(readFileSync(join(crds, file), 'utf8'));
   });
 
@@ -221,7 +245,25 @@ describe.skipIf(!crds || !haproxyProgram)('gateways, with the Gateway API', () =
     await serves(haproxy.fallback);
     await grant();
     await serves(pair);
+
+    await site.apply(gateway(site.name, 'a.test', [{ namespace: 'ungranted', name: 'tls' }]));
+    await site.warning('edge', 'RefNotPermitted', /ungranted/);
+    expect(await haproxy.served('a.test')).toBe(pair.fingerprint);
+    await grant('another');
+    await serves(haproxy.fallback);
+    await grant();
+
+    await site.apply(gateway(site.name, 'a.test', [{ namespace: vault.name, name: 'tls' }]));
+    await serves(pair);
     await site.apply(gateway('another-class', 'a.test', [{ namespace: vault.name, name: 'tls' }]));
+    await site.warning('edge', 'UnknownClass');
+    expect(await haproxy.served('a.test')).toBe(pair.fingerprint);
+    await cluster.apply({
+      apiVersion: 'gateway.networking.k8s.io/v1',
+      kind: 'GatewayClass',
+      metadata: { name: 'another-class' },
+      spec: { controllerName: 'example.com/routes' },
+    });
     await serves(haproxy.fallback);
   });
 

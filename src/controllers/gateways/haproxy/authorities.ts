@@ -59,12 +59,19 @@ export async function syncCaFile(
     if (!tooLarge || isHeld(next)) good.push(next);
   }
 
+  // A process that has just started trusts the file on its disk, of which there are no notes.
+  const noted = names.flatMap((name) => parseEntryName(target, name)?.digest ?? []);
+  const isKnown = (fingerprint: string): boolean => [...noted, NO_AUTHORITY.fingerprint].includes(fingerprint);
+  const refills = !held.every(isKnown) || good.some((each) => !isHeld(each) && isKnown(each.authority.fingerprint));
+
   const wantedNotes = new Map(
     good.map(({ secret, authority }) => [entryName(target, secret, authority.fingerprint), secret]),
   );
   for (const [name, secret] of wantedNotes) {
     if (!names.includes(name))
-      await changes.attempt(changeOf(secret, `note the CA of Secret ${secret}`), () => api.createCaFile(name));
+      await changes.attempt(changeOf(secret, `note the CA of Secret ${secret}`, { refills }), () =>
+        api.createCaFile(name),
+      );
   }
   const kept: string[] = [];
   for (const name of names.filter((name) => !wantedNotes.has(name))) {
@@ -81,6 +88,6 @@ export async function syncCaFile(
   if (wanted.every((each) => held.includes(each)) && held.every((each) => allowed.includes(each))) return;
   const authorities = good.length > 0 ? good.map(({ authority }) => authority) : [NO_AUTHORITY];
   const secrets = good.map(({ secret }) => secret).join(', ');
-  const change = { description: `make ${file.name} trust ${secrets || 'no CA'}`, namespaces: file.namespaces };
+  const change = { description: `make ${file.name} trust ${secrets || 'no CA'}`, namespaces: file.namespaces, refills };
   await changes.attempt(change, () => api.replaceAuthorities(file.name, authorities));
 }

@@ -1,5 +1,7 @@
 /** HAProxy's replies have no status codes. Each parser gives undefined for text that is not the reply it knows. */
 
+import { dnsNamesIn } from '../certificates.ts';
+
 export interface StoreList {
   names: string[];
   /** The one on which a transaction is open. */
@@ -61,6 +63,11 @@ export function parseSerial(reply: string): string | undefined {
 export function parseExpiry(reply: string): number | undefined {
   const time = Date.parse(/^notAfter: (.*)$/m.exec(reply)?.[1] ?? '');
   return Number.isNaN(time) ? undefined : time;
+}
+
+/** From `show ssl cert NAME`: its DNS names. */
+export function parseNames(reply: string): string[] {
+  return dnsNamesIn(/^Subject Alternative Name: (.*)$/m.exec(reply)?.[1]);
 }
 
 /** A reply as it may be shown: short, on one line, and without our digests or anything that looks like PEM. */

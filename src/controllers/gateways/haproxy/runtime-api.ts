@@ -6,6 +6,7 @@ import {
   parseCaFiles,
   parseExpiry,
   parseFingerprints,
+  parseNames,
   parseProcess,
   parseSerial,
   parseStores,
@@ -52,6 +53,10 @@ export class RuntimeApi {
 
   async expiry(store: string): Promise<number | undefined> {
     return parseExpiry(await this.#send(`show ssl cert ${store}`));
+  }
+
+  async names(store: string): Promise<string[]> {
+    return parseNames(await this.#send(`show ssl cert ${store}`));
   }
 
   /** Rejects if the store is then seen to hold another certificate. */

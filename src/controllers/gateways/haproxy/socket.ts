@@ -1,6 +1,8 @@
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { type Clock, SECOND } from '../../../kube/clock.ts';
 import { EndpointError, Refusal } from '../proxy.ts';
-import { Dialer } from './dialer.ts';
+import { Dialer, type TlsAccess } from './dialer.ts';
 import type { RequestLimit } from './request-limit.ts';
 
 /** Runs commands, separated by `;`, and gives their replies. The payload belongs to the last. */
@@ -24,16 +26,16 @@ function isWhole(reply: string, command: string): boolean {
 }
 
 /** Each request has a connection of its own, whose end marks the end of the reply: no text in a reply can forge that. */
-export function socketAt(address: string, clock: Clock, limit: RequestLimit): SendCommand {
-  const dialer = new Dialer(address);
+export function socketAt(address: string, clock: Clock, limit: RequestLimit, tls?: TlsAccess): SendCommand {
+  const dialer = new Dialer(address, tls);
   return (command, payload) =>
     new Promise((resolve, reject) => {
       const request = formatRequest(command, payload);
       const tooLarge = limit.whyTooLarge(request.length);
       if (tooLarge) throw new Refusal(tooLarge);
-      const socket = dialer.take();
+      const connection = dialer.take();
+      const { socket } = connection;
       const chunks: Buffer[] = [];
-      let connected = !socket.connecting;
       const fail = (error: Error): void => {
         cancelDeadline();
         socket.destroy();
@@ -41,16 +43,21 @@ export function socketAt(address: string, clock: Clock, limit: RequestLimit): Se
         reject(error);
       };
       const unreachable = (cause: string): void => {
-        if (connected) limit.unanswered(request.length);
+        if (connection.isReady) limit.unanswered(request.length);
         fail(new EndpointError('Unreachable', `cannot reach ${address}: ${cause}`));
       };
-      const hungUp = (): void => unreachable("it hung up with no whole reply; is this HAProxy's admin socket?");
+      const hungUp = (): void =>
+        unreachable(
+          `it hung up with no whole reply; is this HAProxy's admin socket${tls ? '' : ', and if it has TLS, is spec.haproxy.tlsSecret set'}?`,
+        );
       const cancelDeadline = clock.after(DEADLINE, () => unreachable(`no answer within ${DEADLINE / SECOND}s`));
 
-      socket.once('connect', () => (connected = true));
-      socket.on('error', (error: NodeJS.ErrnoException) =>
-        connected ? hungUp() : unreachable(error.code ?? error.message),
-      );
+      socket.on('error', (error: NodeJS.ErrnoException) => {
+        const fault = tls && describeTlsFault(error, socket);
+        if (fault) fail(new EndpointError('Failed', `TLS with ${address} failed: ${fault}`));
+        else if (connection.isReady) hungUp();
+        else unreachable(error.code ?? error.message);
+      });
       socket.on('data', (chunk: Buffer) => {
         if (socket.bytesRead <= LARGEST_REPLY) chunks.push(chunk);
         else fail(new EndpointError('Failed', `the reply from ${address} is larger than 32 MiB`));
@@ -63,6 +70,16 @@ export function socketAt(address: string, clock: Clock, limit: RequestLimit): Se
         limit.answered(request.length);
         resolve(reply);
       });
-      socket.write(request, (error) => error ?? dialer.openAhead());
+      void connection.ready.then(() => socket.write(request, (error) => error ?? dialer.openAhead()));
     });
+}
+
+/** Undefined for an error of the network, which may pass by itself. */
+function describeTlsFault({ code = '', message }: NodeJS.ErrnoException, socket: Socket): string | undefined {
+  if (socket instanceof TLSSocket && socket.authorizationError)
+    return `${message.slice(0, 300)}; HAProxy's certificate must have that name, and be signed by ca.crt of spec.haproxy.tlsSecret`;
+  if (/^ERR_SSL_.*ALERT/.test(code))
+    return `HAProxy refuses the client certificate (${code}); tls.crt of spec.haproxy.tlsSecret must be in date, and signed by the ca-file of that bind line`;
+  if (code.startsWith('ERR_SSL_')) return `what answers does not speak TLS (${code}); add "ssl" to its bind line`;
+  return undefined;
 }

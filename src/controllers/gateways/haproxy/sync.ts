@@ -1,13 +1,16 @@
 import type { KeyedMutex } from '../../../engine/keyed-mutex.ts';
+import type { Clock } from '../../../kube/clock.ts';
 import { nameSome } from '../../../kube/wording.ts';
+import type { KeyPair } from '../certificates.ts';
 import { changeOf, type Changes } from '../changes.ts';
 import { parseHost } from '../hosts.ts';
 import {
   type Desired,
   EndpointError,
   type Holding,
-  hostsFor,
-  type SyncProxy,
+  mayStandIn,
+  type Proxy,
+  type ServedHost,
   type WantedCertificate,
 } from '../proxy.ts';
 import { type CaFile, syncCaFile } from './authorities.ts';
@@ -26,26 +29,42 @@ export interface HaproxyOptions {
   caFile: CaFile | undefined;
   /** Shared by all targets: a process has one transaction, by whatever address it is reached. */
   turns: KeyedMutex;
+  clock: Clock;
 }
 
 /** So that a line of the longest names fits HAProxy's default buffer. */
 const HOSTS_PER_LINE = 50;
 
-export function haproxySync(options: HaproxyOptions): SyncProxy {
-  return async (desired, changes) => {
-    const api = new RuntimeApi(options.dial());
-    const running = await api.process();
-    const expiries = await options.turns.take(running, async () => {
-      const { target, caFile, limit } = options;
-      if (caFile && desired.authorities) await syncCaFile({ api, limit }, target, caFile, desired.authorities, changes);
-      return new CertificateSync(api, options, desired, changes).run();
-    });
-    const isIntact = async (): Promise<boolean> => (await new RuntimeApi(options.dial()).process()) === running;
-    // A new process refuses to go on with what the old one began, which is no fault of any certificate.
-    if (changes.refused.length > 0 && !(await isIntact()))
-      throw new EndpointError('Unreachable', 'HAProxy was replaced during a push');
-    return { expiries, isIntact };
-  };
+export function haproxyAt(options: HaproxyOptions): Proxy {
+  return { served: () => readServed(options), sync: (desired, changes) => sync(options, desired, changes) };
+}
+
+async function readServed({ dial, target, crtList }: HaproxyOptions): Promise<ServedHost[]> {
+  const api = new RuntimeApi(dial());
+  await api.process();
+  const served: ServedHost[] = [];
+  for (const { store, hosts } of await api.bindings(crtList)) {
+    const secret = parseEntryName(target, store)?.secret;
+    if (!secret) continue;
+    const names = await api.names(store);
+    served.push(...hosts.map((host) => ({ host, secret, names })));
+  }
+  return served;
+}
+
+async function sync(options: HaproxyOptions, desired: Desired, changes: Changes): Promise<Holding> {
+  const api = new RuntimeApi(options.dial());
+  const running = await api.process();
+  const expiries = await options.turns.take(running, async () => {
+    const { target, caFile, limit } = options;
+    if (caFile && desired.authorities) await syncCaFile({ api, limit }, target, caFile, desired.authorities, changes);
+    return new CertificateSync(api, options, desired, changes).run();
+  });
+  const isIntact = async (): Promise<boolean> => (await new RuntimeApi(options.dial()).process()) === running;
+  // A new process refuses to go on with what the old one began, which is no fault of any certificate.
+  if (changes.refused.length > 0 && !(await isIntact()))
+    throw new EndpointError('Unreachable', 'HAProxy was replaced during a push');
+  return { expiries, isIntact };
 }
 
 /**
@@ -59,12 +78,16 @@ class CertificateSync {
   readonly #target: string;
   readonly #desired: Desired;
   readonly #changes: Changes;
+  readonly #clock: Clock;
+  /** The line of ours that served each host as the sync began. */
+  readonly #servedBy = new Map<string, Binding>();
   /** The lines that are to stay, as `lineOf` spells them. */
   readonly #staying = new Set<string>();
   #added = false;
 
-  constructor(api: RuntimeApi, { target, crtList, limit }: HaproxyOptions, desired: Desired, changes: Changes) {
+  constructor(api: RuntimeApi, { target, crtList, limit, clock }: HaproxyOptions, desired: Desired, changes: Changes) {
     this.#api = api;
+    this.#clock = clock;
     this.#limit = limit;
     this.#list = crtList;
     this.#target = target;
@@ -78,13 +101,17 @@ class CertificateSync {
     const bySecret = new Map<string, Binding[]>();
     for (const binding of bindings) {
       const secret = this.#secretOf(binding.store);
-      if (secret) bySecret.set(secret, [...(bySecret.get(secret) ?? []), binding]);
+      if (!secret) continue;
+      bySecret.set(secret, [...(bySecret.get(secret) ?? []), binding]);
+      for (const host of binding.hosts) if (!this.#servedBy.has(host)) this.#servedBy.set(host, binding);
     }
 
     const expiries: Holding['expiries'] = new Map();
     for (const wanted of this.#desired.certificates) {
-      const expiry = await this.#provide(wanted, bySecret.get(wanted.secret) ?? []);
-      if (expiry !== undefined) expiries.set(wanted.secret, expiry);
+      const bound = bySecret.get(wanted.secret) ?? [];
+      const expiry = await this.#provide(wanted, await this.#pairFor(wanted, bound), bound);
+      if (expiry === undefined) await this.#keepStandIns(wanted, bySecret);
+      else expiries.set(wanted.secret, expiry);
     }
     if (this.#added) [bindings, stores] = [await this.#api.bindings(this.#list), await this.#api.stores()];
     await this.#removeTheRest(bindings, stores);
@@ -92,14 +119,19 @@ class CertificateSync {
     return expiries;
   }
 
-  /** Serves the wanted certificate, or failing that the one that is there. Gives the expiry of the one served. */
-  async #provide(wanted: WantedCertificate, bound: readonly Binding[]): Promise<number | undefined> {
-    const { secret, pair } = wanted;
-    const hosts = hostsFor(
-      wanted,
-      bound.flatMap((binding) => binding.hosts),
-      this.#desired,
-    );
+  async #pairFor({ pair, lastResort }: WantedCertificate, bound: readonly Binding[]): Promise<KeyPair | undefined> {
+    if (pair || !lastResort) return pair;
+    const last = bound.at(-1)?.store;
+    const expiry = last === undefined ? 0 : ((await this.#api.expiry(last)) ?? Infinity);
+    return expiry > this.#clock.now() ? undefined : lastResort;
+  }
+
+  /** Serves this certificate, or failing that the one that is there. Gives the expiry of the one served. */
+  async #provide(
+    { secret, hosts }: WantedCertificate,
+    pair: KeyPair | undefined,
+    bound: readonly Binding[],
+  ): Promise<number | undefined> {
     const store = pair && entryName(this.#target, secret, pair.digest);
     if (store) {
       const load = (): Promise<void> => {
@@ -109,17 +141,33 @@ class CertificateSync {
       // This is said also of one that is loaded, since it would be lost at HAProxy's next restart.
       const tooLarge = this.#limit.whyTooLarge(bytesToLoad(store, pair));
       if (tooLarge) this.#changes.refuse(secret, `Secret ${secret} cannot be sent: ${tooLarge}`);
+      const refills = bound.length === 0 && this.#lacksAny(hosts);
       const loaded =
         bound.some((binding) => binding.store === store) ||
-        (!tooLarge && (await this.#changes.attempt(changeOf(secret, `load Secret ${secret}`), load)));
+        (!tooLarge && (await this.#changes.attempt(changeOf(secret, `load Secret ${secret}`, { refills }), load)));
       if (loaded && (await this.#bind(secret, store, hosts, bound))) return pair.expiresAt;
     }
 
     const last = bound.at(-1)?.store;
-    if (!last || hosts.length === 0) return undefined;
+    if (!last) return undefined;
     if (last === store || !(await this.#bind(secret, last, hosts, bound)))
       for (const binding of bound) this.#staying.add(lineOf(binding));
     return this.#api.expiry(last);
+  }
+
+  /** Keeps the other Secrets' certificates that serve these hosts, for these hosts alone. */
+  async #keepStandIns(wanted: WantedCertificate, bySecret: ReadonlyMap<string, Binding[]>): Promise<void> {
+    for (const binding of new Set(wanted.hosts.flatMap((host) => this.#servedBy.get(host) ?? []))) {
+      const secret = this.#secretOf(binding.store);
+      if (!secret || !mayStandIn(secret, wanted)) continue;
+      const hosts = wanted.hosts.filter((host) => this.#servedBy.get(host) === binding);
+      if (!(await this.#bind(secret, binding.store, hosts, bySecret.get(secret) ?? [])))
+        this.#staying.add(lineOf(binding));
+    }
+  }
+
+  #lacksAny(hosts: readonly string[]): boolean {
+    return hosts.some((host) => !this.#servedBy.has(host));
   }
 
   async #bind(secret: string, store: string, allHosts: readonly string[], bound: readonly Binding[]): Promise<boolean> {
@@ -130,7 +178,9 @@ class CertificateSync {
       lines.push(line);
       if (bound.some((binding) => lineOf(binding) === line)) continue;
       this.#added = true;
-      const change = changeOf(secret, `serve ${nameSome(hosts)} with Secret ${secret}`);
+      const change = changeOf(secret, `serve ${nameSome(hosts)} with Secret ${secret}`, {
+        refills: this.#lacksAny(hosts),
+      });
       if (!(await this.#changes.attempt(change, () => this.#api.bind(this.#list, store, hosts)))) return false;
     }
     for (const line of lines) this.#staying.add(line);

@@ -106,6 +106,12 @@ export class AdminApi {
       return { status, body: parseJson(body.toString()) };
     } catch (error) {
       if (!(error instanceof HttpError)) throw error;
+      // This is how OpenSSL reports an answer that is not TLS.
+      if (error.message.includes('wrong version number'))
+        throw new EndpointError(
+          'Failed',
+          `${origin} does not speak HTTPS; use the Admin API's TLS port, or accept keys in clear with spec.allowPlaintext: true`,
+        );
       throw new EndpointError(error.problem === 'unreachable' ? 'Unreachable' : 'Failed', error.message);
     }
   }

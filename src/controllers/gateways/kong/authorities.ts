@@ -27,6 +27,7 @@ export async function syncAuthorities(
   }
 
   const foreign = held.filter((entity) => !secretOf(target, entity));
+  const refills = foreign.length === held.length;
   let first: string | undefined;
   for (const { secret, pem, id } of wanted) {
     if (foreign.some((entity) => entity.id === id || samePem(entity.cert, pem))) {
@@ -38,7 +39,7 @@ export async function syncAuthorities(
     }
     const isThere =
       held.some((entity) => entity.id === id && samePem(entity.cert, pem)) ||
-      (await changes.attempt(changeOf(secret, `load the CA of Secret ${secret}`), () =>
+      (await changes.attempt(changeOf(secret, `load the CA of Secret ${secret}`, { refills }), () =>
         api.write('PUT', `/ca_certificates/${id}`, { cert: pem, tags: tagsFor(target, secret) }),
       ));
     if (isThere) first ??= id;
