@@ -30,6 +30,9 @@ elsewhere:
   export:
     - Label on a Secret
     - '`true` lets a [fleet](../controllers/fleet.md) send it to other clusters.'
+  prune:
+    - Annotation on an object in a bundle
+    - '`disabled` has a fleet or a provider [release it, and never delete it](../controllers/fleet.md#removal).'
   abandon:
     - Annotation on a FleetCluster or FleetInstallation
     - '`true` lets it be [deleted without cleaning up](../controllers/fleet.md#removal).'

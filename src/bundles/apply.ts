@@ -6,7 +6,8 @@ import { claimManualAdditions } from './drift.ts';
 import { withoutValues } from './errors.ts';
 import { describeEntry, entryOf, type Inventory, isCrd } from './inventory.ts';
 import type { Plan, Step } from './plan.ts';
-import { removeObjects } from './remove.ts';
+import { type Removed, removeObjects } from './remove.ts';
+import { comesWithOtherKeys, PRUNE } from './retention.ts';
 import type { Target } from './target.ts';
 
 const TIME_TO_ESTABLISH = 10 * SECOND;
@@ -23,7 +24,7 @@ export async function applyPlan(
   target: Target,
   plan: Plan,
   saveInventory: (inventory: Inventory) => Promise<unknown>,
-): Promise<Inventory> {
+): Promise<{ inventory: Inventory; pruned: Removed }> {
   const { bundle, steps, obsolete } = plan;
   const intended = intendedInventory(plan);
   if (!sameJson(intended, bundle.inventory ?? [])) await saveInventory(intended);
@@ -38,8 +39,13 @@ export async function applyPlan(
     const stored = step.due ? await applyOnceServed(target, step, patience) : step.live;
     inventory.push(entryOf(manifest, stored?.metadata.uid));
   }
-  await removeObjects(target, bundle.owner, obsolete);
-  return inventory;
+  const pruned = await removeObjects(
+    target,
+    bundle.owner,
+    obsolete,
+    (entry) => bundle.neighbours?.wants(entry) ?? false,
+  );
+  return { inventory, pruned };
 }
 
 /** Covers all that is on the cluster at any moment of applying the plan. */
@@ -61,6 +67,11 @@ async function applyOnceServed(target: Target, step: Step, patience: number): Pr
 }
 
 async function applyStep({ client }: Target, { manifest, resource, live }: Step): Promise<KubeObject> {
+  if (live && comesWithOtherKeys(manifest, live)) {
+    // Those keys are someone's data. The mark is no part of what we apply, so it stays, and saves them from repairs and pruning.
+    const mark = { metadata: { uid: live.metadata.uid, annotations: { [PRUNE]: 'disabled' } } };
+    await client.patch(resource, live.metadata, mark, { metadataOnly: true });
+  }
   const managedFields = live && claimManualAdditions(manifest, live);
   if (managedFields) {
     const { resourceVersion } = live.metadata;

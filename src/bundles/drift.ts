@@ -3,6 +3,7 @@ import { claimForeignFields } from '../engine/managed-fields.ts';
 import { isJsonObject, type JsonObject, parseJson, sameJson } from '../kube/json.ts';
 import type { KubeObject, Manifest } from '../kube/objects.ts';
 import { OPERATOR_NAME } from '../names.ts';
+import { comesWithOtherKeys, holdsOthersData } from './retention.ts';
 
 /**
  * True if we manage exactly the manifest's fields, and they have its values, so that applying it would change nothing.
@@ -29,6 +30,7 @@ export function sameContent(live: KubeObject, rehearsed: KubeObject): boolean {
  * nothing. What controllers add is theirs, and so are everyone's labels and annotations.
  */
 export function claimManualAdditions(manifest: Manifest, live: KubeObject): ManagedFieldsEntry[] | undefined {
+  if (holdsOthersData(manifest, live) || comesWithOtherKeys(manifest, live)) return undefined;
   const entries = live.metadata.managedFields ?? [];
   const isClaimed = (entry: ManagedFieldsEntry): boolean =>
     isOurs(entry) || (entry.manager?.startsWith('kubectl') === true && !entry.subresource);

@@ -21,7 +21,7 @@ export const allowEmptySchema = z
   .boolean()
   .optional()
   .describe(
-    'Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes.',
+    'Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes.',
   );
 
 /** What to store as `renderedFrom` once the plan is accepted. */

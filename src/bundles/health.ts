@@ -28,23 +28,31 @@ const judges: Record<string, ((object: KubeObject) => Health) | undefined> = {
   'Job.batch': jobHealth,
 };
 
+export function isJudged(entry: InventoryEntry): boolean {
+  return judges[groupKindOf(entry)] !== undefined;
+}
+
 /**
- * Reads the bundle's Deployments, StatefulSets, DaemonSets and Jobs live. Other kinds have no health. `stillAwaits`
- * may say why one that looks healthy is not done yet.
+ * Reads the bundle's Deployments, StatefulSets, DaemonSets and Jobs live. Other kinds have no health. `alsoJudge` may
+ * find a problem with one that Kubernetes does not show.
  */
 export async function checkHealth(
   target: Target,
   inventory: Inventory = [],
-  stillAwaits?: (workload: KubeObject) => string | undefined,
+  alsoJudge?: (workload: KubeObject) => Health | undefined,
 ): Promise<Health> {
   const problems: Health[] = [];
-  for (const entry of inventory.filter((each) => judges[groupKindOf(each)])) {
+  for (const entry of inventory.filter(isJudged)) {
     const live = (await readInstalled(target, entry))?.live;
     const own = healthOf(entry, live);
-    const awaited = live && own.state === 'healthy' ? stillAwaits?.(live) : undefined;
-    const { state, message } = awaited ? progressing(awaited) : own;
+    const other = live && alsoJudge?.(live);
+    const { state, message } = other && (own.state === 'healthy' || other.state === 'failed') ? other : own;
     if (state !== 'healthy') problems.push({ state, message: `${describeEntry(entry)}: ${message}` });
   }
+  return worstOf(problems);
+}
+
+export function worstOf(problems: readonly Health[]): Health {
   const failures = problems.filter(({ state }) => state === 'failed');
   const worst = failures.length > 0 ? failures : problems;
   return { state: worst[0]?.state ?? 'healthy', message: listSome(worst.map(({ message }) => message)) };

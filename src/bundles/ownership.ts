@@ -17,6 +17,6 @@ export function isLeftBehind(live: Metadata): boolean {
 export function describeConflict(owner: string, entry: InventoryEntry, live: Metadata): string {
   const mark = live.annotations?.[BUNDLE_ANNOTATION];
   return mark
-    ? `${describeEntry(entry)} belongs to ${mark}: take it out of one of the two`
+    ? `${describeEntry(entry)} belongs to ${mark}: take it out of one of the two or, if that is gone, hand it over with the annotation ${BUNDLE_ANNOTATION}=${owner}`
     : `${describeEntry(entry)} exists and was not installed by knockon: delete it, or hand it over with the annotation ${BUNDLE_ANNOTATION}=${owner}`;
 }

@@ -3,8 +3,16 @@ import type { KubeObject, Manifest } from '../kube/objects.ts';
 import { listSome } from '../kube/wording.ts';
 import { claimManualAdditions, isPlainlyApplied, sameContent } from './drift.ts';
 import { BundleError, lacksNamespace, webhookIn, withoutValues } from './errors.ts';
-import { describeEntry, entryOf, identityOf, type Inventory, isCrd, isNamespace } from './inventory.ts';
-import { belongsTo, describeConflict, isLeftBehind } from './ownership.ts';
+import {
+  describeEntry,
+  entryOf,
+  identityOf,
+  type Inventory,
+  type InventoryEntry,
+  isCrd,
+  isNamespace,
+} from './inventory.ts';
+import { belongsTo, BUNDLE_ANNOTATION, describeConflict, isLeftBehind } from './ownership.ts';
 import { prepare, webhooksOf } from './prepare.ts';
 import { locate, type Located, type Target } from './target.ts';
 
@@ -19,6 +27,15 @@ export interface Bundle {
   namespace: string;
   /** As it was last saved. */
   inventory: Inventory | undefined;
+  neighbours?: Neighbours;
+}
+
+/** The other bundles on the cluster, between which objects are handed over. */
+export interface Neighbours {
+  /** Whether another ships this object, so that it is released and not deleted. */
+  wants(entry: InventoryEntry): Promise<boolean>;
+  /** Whether this object's owner is about to let go of it, so that it may be taken now. */
+  hasGivenUp(owner: string, entry: InventoryEntry): Promise<boolean>;
 }
 
 export interface Step extends Located {
@@ -51,12 +68,20 @@ export async function planBundle(target: Target, bundle: Bundle): Promise<Plan> 
 
   const wanted = new Set(steps.map(({ manifest }) => identityOf(entryOf(manifest))));
   const obsolete = inventory.filter((entry) => !wanted.has(identityOf(entry)));
+  return planOf(bundle, steps, obsolete);
+}
+
+export function planOf(bundle: Bundle, steps: Step[], obsolete: Inventory): Plan {
   const written = steps.filter(({ due }) => due).map(({ manifest }) => entryOf(manifest));
   return { bundle, steps, obsolete, changes: [...written, ...obsolete].map(describeEntry) };
 }
 
 /** Another's namespace is used as it is. Any other object of another's is a conflict. */
-async function readOwn({ client }: Target, { owner, inventory = [] }: Bundle, objects: Located[]): Promise<Step[]> {
+async function readOwn(
+  { client }: Target,
+  { owner, inventory = [], neighbours }: Bundle,
+  objects: Located[],
+): Promise<Step[]> {
   const recorded = new Map(inventory.map((entry) => [identityOf(entry), entry]));
   const steps: Step[] = [];
   const conflicts: string[] = [];
@@ -65,7 +90,13 @@ async function readOwn({ client }: Target, { owner, inventory = [] }: Bundle, ob
     const live = await client.get(resource, entry).catch((error: unknown) => {
       throw withoutValues(error, `read ${describeEntry(entry)}`);
     });
-    if (!live || isLeftBehind(live.metadata) || belongsTo(owner, live.metadata, recorded.get(identityOf(entry))))
+    const mark = live?.metadata.annotations?.[BUNDLE_ANNOTATION];
+    if (
+      !live ||
+      isLeftBehind(live.metadata) ||
+      belongsTo(owner, live.metadata, recorded.get(identityOf(entry))) ||
+      (mark && (await neighbours?.hasGivenUp(mark, entry)))
+    )
       steps.push({ manifest, resource, live, due: true });
     else if (!isNamespace(entry)) conflicts.push(describeConflict(owner, entry, live.metadata));
   }

@@ -18,11 +18,16 @@ export function render(text: string, variables: ReadonlyMap<string, string>): Ma
 /** As `render`, but one document at a time, so that the Lease is renewed however long the text is. */
 export async function renderInSteps(text: string, variables: ReadonlyMap<string, string>): Promise<Manifest[]> {
   const substituted = substitute(text, variables);
-  const hasDirectives = /(?:^|\n)%/.test(substituted);
+  return parseInSteps(substituted, substituted !== text);
+}
+
+/** Parses one document at a time. `substituted` says that an error's line is not one of the text as it was written. */
+export async function parseInSteps(text: string, substituted = false): Promise<Manifest[]> {
+  const hasDirectives = /(?:^|\n)%/.test(text);
   const objects: Manifest[][] = [];
   let linesBefore = 0;
-  for (const document of hasDirectives ? [substituted] : substituted.split(/(?<=\n)(?=---[ \t\r\n])/)) {
-    objects.push(parse(document, linesBefore, substituted !== text));
+  for (const document of hasDirectives ? [text] : text.split(/(?<=\n)(?=---[ \t\r\n])/)) {
+    objects.push(parse(document, linesBefore, substituted));
     linesBefore += document.split('\n').length - 1;
     await letOthersRun();
   }

@@ -10,6 +10,8 @@ export interface Expression {
   name: string;
   operator: Operator;
   operands: Part[];
+  /** As it is written. */
+  source: string;
 }
 
 export type Operator =
@@ -25,6 +27,11 @@ const OPERATOR = /\^\^?|,,?|##?|%%?|\/[/#%]?|:/y;
 /** Reads the variable syntax of clusterctl, which looks like a shell's but differs in many details. */
 export function parseTemplate(text: string): Part[] {
   return new TemplateParser(text).parse();
+}
+
+/** Reads the one expression whose `${` is at `index`. */
+export function parseExpressionAt(text: string, index: number): Expression {
+  return new TemplateParser(text).expressionAt(index);
 }
 
 class TemplateParser {
@@ -46,18 +53,26 @@ class TemplateParser {
     return parts;
   }
 
+  expressionAt(index: number): Expression {
+    this.#expressionStart = index;
+    this.#at = index + 2;
+    return this.#expression(1);
+  }
+
   /** Starts after `${`, and ends after `}`. */
   #expression(depth: number): Expression {
     if (depth > MAX_NESTING) this.#fail(`variables are nested more than ${MAX_NESTING} deep`);
+    const start = this.#at - 2;
+    const source = (): string => this.#text.slice(start, this.#at);
     const plain = this.#take(PADDED_NAME);
-    if (plain) return { name: plain.slice(0, -1).trim(), operator: '', operands: [] };
+    if (plain) return { name: plain.slice(0, -1).trim(), operator: '', operands: [], source: source() };
 
     const measures = this.#take(/#/y) !== undefined;
     const name = this.#need(NAME);
     const operator = measures ? 'length' : this.#take(DEFAULT) ? '=' : (this.#need(OPERATOR) as Operator);
     const operands = this.#operands(operator, depth);
     this.#need(/\}/y);
-    return { name, operator, operands };
+    return { name, operator, operands, source: source() };
   }
 
   #operands(operator: Operator, depth: number): Part[] {

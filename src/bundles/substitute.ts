@@ -33,7 +33,7 @@ function evaluateAll(parts: readonly Part[], variables: Variables): string[] {
   });
 }
 
-function operate(operator: Operator, value: string, operands: readonly string[]): string {
+export function operate(operator: Operator, value: string, operands: readonly string[]): string {
   const [first = '', second] = operands;
   switch (operator) {
     case '':
@@ -80,6 +80,6 @@ function substring(value: string, offset: string, length: string | undefined): s
   return rest.subarray(0, length === undefined ? undefined : Number(length)).toString();
 }
 
-function checkLength(length: number): void {
+export function checkLength(length: number): void {
   if (length > MAX_RENDERED_LENGTH) throw new RenderError('with its variables replaced, the text is over 64 MiB');
 }

@@ -53,6 +53,15 @@ rules:
       - fleetinstallations/status
     verbs:
       - patch
+  - scope: operator
+    apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+      - create
+      - delete
 crds:
   - apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition
@@ -133,6 +142,9 @@ crds:
                   properties:
                     version:
                       description: The Kubernetes version that it last reported.
+                      type: string
+                    id:
+                      description: The same for all FleetClusters that lead to one cluster.
                       type: string
                     observedGeneration:
                       default: -1
@@ -255,6 +267,14 @@ crds:
                             minLength: 1
                             maxLength: 253
                             description: A ConfigMap in knockon's namespace. Every key is read, sorted.
+                          substitute:
+                            description: "With false, ${NAME} and $${ stay as they are. Default: true."
+                            type: boolean
+                    targetNamespace:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: "For objects that name no namespace. It may hold variables. Default: default."
                     configSecret:
                       description: Values for ${NAME} in the manifests.
                       type: object
@@ -328,7 +348,7 @@ crds:
                                 items:
                                   type: string
                     rollout:
-                      description: How a change is paced.
+                      description: How a change or a removal is paced.
                       type: object
                       properties:
                         maxUnavailable:
@@ -345,10 +365,10 @@ crds:
                             - rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ms|s|m|h|d))+)$')
                               message: must be a duration, such as 90s or 1h30m
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     suspend:
-                      description: Holds changes and repairs. Removal goes on.
+                      description: Holds changes, repairs and removals.
                       type: boolean
                   default: {}
                 status:
@@ -565,6 +585,9 @@ crds:
                           description: Covers the cluster's variables, as far as they are used.
                     completed:
                       description: Whether that content has been healthy.
+                      type: boolean
+                    asWritten:
+                      description: False while it has text that an earlier knockon altered.
                       type: boolean
                     soakingSince:
                       description: Since when it has been healthy, while it waits out rollout.soak.

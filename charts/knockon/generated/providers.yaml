@@ -152,7 +152,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -629,6 +629,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -843,7 +853,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -1320,6 +1330,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -1534,7 +1554,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -2011,6 +2031,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -2225,7 +2255,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -2702,6 +2732,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -2916,7 +2956,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -3393,6 +3433,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -3607,7 +3657,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -4084,6 +4134,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -4298,7 +4358,7 @@ crds:
                           description: "One of --provider-namespaces. Default: the provider's."
                           type: string
                     allowEmpty:
-                      description: "Lets manifests that have become empty prune what they held. Default: that is reported, and nothing changes."
+                      description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
                     deployment:
                       description: Changes to the Deployment.
@@ -4775,6 +4835,16 @@ crds:
                     fingerprint:
                       description: A keyed digest of what was installed. Absent after a failure.
                       type: string
+                    availableVersions:
+                      description: The last two minor versions that ran. It can go back to the older.
+                      type: array
+                      items:
+                        type: string
+                    shipped:
+                      description: How many objects of each kind the installed release has.
+                      type: object
+                      additionalProperties:
+                        type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array

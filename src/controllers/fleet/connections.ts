@@ -42,6 +42,10 @@ export class Connections {
     }
   }
 
+  serverOf(name: string): string {
+    return this.#open.get(name)?.access.server.href ?? name;
+  }
+
   /** Also ends the requests that hang on it. */
   close(name: string): void {
     this.#open.get(name)?.target.client.transport.close();

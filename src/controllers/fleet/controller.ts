@@ -1,3 +1,6 @@
+import { OrphanMarkers } from '../../bundles/orphaning.ts';
+import { allow } from '../../engine/rbac.ts';
+import { leases } from '../../kube/resources.ts';
 import { declareController, ownKindRules } from '../declare.ts';
 import { addDependentLoop } from '../dependent-loop.ts';
 import { clusterLoop } from './clusters.ts';
@@ -22,13 +25,19 @@ export const controller = declareController({
     ...ownKindRules(fleetClusters, 'patch'),
     ...ownKindRules(fleetRegistrations, 'patch'),
     ...ownKindRules(fleetInstallations, 'patch', 'create', 'delete'),
+    allow('operator', ['get', 'create', 'delete'], leases),
   ],
   dependents,
   setUp(runtime) {
+    const { operatorNamespace } = runtime.settings;
     const fleet: Fleet = {
       ...runtime,
       connections: new Connections(runtime),
-      releases: new ReleaseLoader(runtime.sources, runtime.settings.operatorNamespace),
+      releases: new ReleaseLoader(runtime.sources, operatorNamespace),
+      markers: {
+        registration: new OrphanMarkers(fleetRegistrations.resource, operatorNamespace),
+        cluster: new OrphanMarkers(fleetClusters.resource, operatorNamespace),
+      },
       probe: (cluster) => clusters.wake(cluster),
     };
     const clusters = addDependentLoop(runtime, clusterLoop(fleet));

@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
-import { RECORD } from '../../delivery/record.ts';
-import { judge, timeToSettle } from './delivery.ts';
+import { judge } from './delivery.ts';
 
-test('a cluster is given time to begin restarts only where a knockon looks after a workload', () => {
-  const timeFor = (annotations) =>
-    timeToSettle({ settings: { quietPeriod: 2000 } }, { steps: [{}, { live: { metadata: { annotations } } }] });
-  expect([timeFor({}), timeFor({ [RECORD]: '{}' })]).toEqual([0, 5000]);
+test('a cluster is given time to notice a change only where a knockon looks after a workload', () => {
+  const phaseOf = (health) => judge({ progress: {} }, health, { settled: false, soak: 0, now: 0 }).phase;
+  expect(phaseOf({ state: 'healthy', isFollowed: false })).toBe('Current');
+  expect(phaseOf({ state: 'failed', isFollowed: false })).toBe('Failed');
+  expect(phaseOf({ state: 'failed', isFollowed: true })).toBe('Updating');
 });
 
 test('a healthy cluster completes its turn only once that time has passed', () => {
-  const [status, health] = [{ progress: { completed: false } }, { state: 'healthy', message: '' }];
+  const [status, health] = [{ progress: { completed: false } }, { state: 'healthy', message: '', isFollowed: true }];
   expect([judge(status, health, { settled: false, soak: 0, now: 0 }).phase, status.progress.completed]).toEqual([
     'Updating',
     false,

@@ -1,29 +1,51 @@
 import { applyPlan, intendedInventory } from '../../bundles/apply.ts';
-import { checkHealth, type Health } from '../../bundles/health.ts';
-import type { Inventory } from '../../bundles/inventory.ts';
-import { type Plan, planBundle } from '../../bundles/plan.ts';
+import type { Health } from '../../bundles/health.ts';
+import { type Inventory, isNamespace } from '../../bundles/inventory.ts';
+import { type Neighbours, type Plan, planBundle } from '../../bundles/plan.ts';
+import { describeRemoved } from '../../bundles/remove.ts';
 import type { Target } from '../../bundles/target.ts';
-import { RECORD } from '../../delivery/record.ts';
-import { workloadStatusOf } from '../../delivery/workload-state/index.ts';
-import { SECOND } from '../../kube/clock.ts';
-import { formatTime, type KubeObject, type Manifest } from '../../kube/objects.ts';
+import { parseDuration } from '../../kube/durations.ts';
+import { unlessStatus } from '../../kube/errors.ts';
+import { formatTime, type Manifest } from '../../kube/objects.ts';
+import { namespaces } from '../../kube/resources.ts';
 import { listSome } from '../../kube/wording.ts';
 import type { Fleet } from './fleet.ts';
+import type { Hold } from './holds.ts';
 import { HubError, type InstallationResult, type InstallationStatus } from './installation-status.ts';
 import { installations, sameRevision } from './pairs.ts';
-import type { Revision } from './schema.ts';
-import type { Hold } from './summary.ts';
+import type { Rendering } from './release.ts';
+import type { RegistrationSpec, Revision } from './schema.ts';
+import type { TargetHealth } from './target-health.ts';
 
-/** How long, beyond the quiet period, a knockon on the target is given to begin the restarts that a change causes. */
-const TIME_TO_NOTICE = 3 * SECOND;
+type Content = Pick<Rendering, 'objects' | 'namespace'>;
 
-export function planFor(target: Target, status: InstallationStatus, objects: Manifest[]): Promise<Plan> {
-  return planBundle(target, {
-    owner: status.owner,
-    objects,
-    namespace: 'default',
-    inventory: status.progress.inventory,
-  });
+export async function planFor(
+  target: Target,
+  { owner, progress: { inventory } }: InstallationStatus,
+  content: Content,
+  neighbours: Neighbours,
+): Promise<Plan> {
+  const objects = [...(await namespaceToCreate(target, content, inventory)), ...content.objects];
+  return planBundle(target, { owner, objects, namespace: content.namespace ?? 'default', inventory, neighbours });
+}
+
+/**
+ * The target namespace is created by a first install only. Later, one that does not exist is more likely a typo, for
+ * which nothing should be pruned from the namespace that serves.
+ */
+async function namespaceToCreate(
+  { client }: Target,
+  { objects, namespace: name }: Content,
+  inventory: Inventory = [],
+): Promise<Manifest[]> {
+  if (!name || objects.length === 0 || objects.some((each) => isNamespace(each) && each.metadata.name === name))
+    return [];
+  const isMissing = async (): Promise<boolean> => !(await client.get(namespaces, { name }, { metadataOnly: true }));
+  const isOurs =
+    inventory.length > 0
+      ? inventory.some((entry) => isNamespace(entry) && entry.name === name)
+      : await unlessStatus(isMissing(), 403);
+  return isOurs ? [{ apiVersion: namespaces.apiVersion, kind: namespaces.kind, metadata: { name } }] : [];
 }
 
 /** Carries out a plan for `revision`. The turn is recorded as taken before the cluster is touched. */
@@ -47,29 +69,25 @@ export async function deliver(
     await save(intendedInventory(plan));
   }
   const action = status.progress.completed ? 'repair' : 're-install';
-  try {
-    status.progress.inventory = await applyPlan(target, plan, save);
-  } catch (error) {
+  const { inventory, pruned } = await applyPlan(target, plan, save).catch((error: unknown) => {
     deliveries.countError(installations.kind, action, error);
     throw error;
-  }
+  });
+  status.progress.inventory = inventory;
   if (!changed) return;
   deliveries.count(installations.kind, action, 'success');
   const subject = { resource: installations, metadata: status.installation.metadata };
-  events.normal(subject, action === 'repair' ? 'Repaired' : 'Applied', `Applied or pruned ${changed}`);
+  const applied = listSome(plan.changes.slice(0, plan.changes.length - plan.obsolete.length));
+  const note = [applied && `applied ${applied}`, describeRemoved(pruned)].filter(Boolean).join(', and ');
+  if (note) events.normal(subject, action === 'repair' ? 'Repaired' : 'Applied', `knockon ${note}`);
 }
 
-/** How long after a change its workloads may look healthy only because a knockon there has yet to restart them. */
-export function timeToSettle({ settings }: Fleet, { steps }: Plan): number {
-  return steps.some(({ live }) => live?.metadata.annotations?.[RECORD]) ? settings.quietPeriod + TIME_TO_NOTICE : 0;
-}
-
-export function healthOn(target: Target, status: InstallationStatus): Promise<Health> {
-  return checkHealth(target, status.progress.inventory, owedDelivery);
+export function soakOf({ rollout }: RegistrationSpec): number {
+  return parseDuration(rollout?.soak ?? '0') ?? 0;
 }
 
 interface Timing {
-  /** Whether a knockon on the target has had its time to begin restarts. */
+  /** Whether a knockon on the target has had its time to notice the change. */
   settled: boolean;
   /** The registration's `rollout.soak`, in milliseconds. */
   soak: number;
@@ -77,12 +95,17 @@ interface Timing {
 }
 
 /** Judges an installation whose objects are as they should be. */
-export function judge(status: InstallationStatus, health: Health, { settled, soak, now }: Timing): InstallationResult {
+export function judge(
+  status: InstallationStatus,
+  health: TargetHealth,
+  { settled, soak, now }: Timing,
+): InstallationResult {
   const { state, message } = health;
+  // Until then, what that knockon says is about the content before, whether good or bad.
+  if (health.isFollowed && !settled && !status.progress.completed)
+    return { phase: 'Updating', reason: 'RollingOut', message: message || 'its workloads may be about to restart' };
   if (state === 'failed') return { phase: 'Failed', reason: 'Unhealthy', message, health };
   if (state === 'progressing') return { phase: 'Updating', reason: 'RollingOut', message, health };
-  if (!settled && !status.progress.completed)
-    return { phase: 'Updating', reason: 'RollingOut', message: 'its workloads may be about to restart', health };
   const since = status.soakingSince ?? now;
   const until = since + soak;
   if (soak > 0 && now < until && !status.progress.completed) {
@@ -95,12 +118,4 @@ export function judge(status: InstallationStatus, health: Health, { settled, soa
 
 export function waiting({ reason, message }: Hold, health?: Health): InstallationResult {
   return { phase: 'Waiting', reason, message, health };
-}
-
-/** What a knockon that runs on the target has yet to do for a workload. */
-function owedDelivery({ metadata }: KubeObject): string | undefined {
-  const state = workloadStatusOf(metadata.annotations?.[RECORD])?.state;
-  return state === 'Waiting' || state === 'Delivering'
-    ? 'the knockon on that cluster has not yet delivered a change to it'
-    : undefined;
 }

@@ -3,8 +3,8 @@ import { sameJson } from '../../kube/json.ts';
 import { nameSome } from '../../kube/wording.ts';
 import type { DependentKind, Removal } from '../controller.ts';
 import type { Settings } from '../settings.ts';
-import { membersOf } from './members.ts';
-import { childrenTerm, installationWatch, isWanted } from './pairs.ts';
+import { leaversOf, membersOf } from './members.ts';
+import { isWanted } from './pairs.ts';
 import { kubeconfigReference, registrationReferences } from './references.ts';
 import { ReleaseLoader } from './release-loader.ts';
 import { type Cluster, fleetClusters, fleetRegistrations, type Registration } from './schema.ts';
@@ -35,10 +35,9 @@ export function dependents({ operatorNamespace }: Settings): DependentKind[] {
     removal,
     dependentStatus: (registration) => registrationStatus.dependentStatus(registration),
     async isBehind({ object: registration, view, sources }) {
-      const { name } = registration.metadata;
       const loaded = await new ReleaseLoader(sources, operatorNamespace).load(view, registration);
-      const children = view.list(installationWatch, { term: childrenTerm('registration', name) });
-      return !loaded.release || membersOf(view, name, loaded, children).some((member) => stateOf(member) !== 'current');
+      if (!loaded.release || leaversOf(view, registration).length > 0) return true;
+      return membersOf(view, registration, loaded).some((member) => stateOf(member) !== 'current');
     },
   };
   const clusters: DependentKind<Cluster> = {

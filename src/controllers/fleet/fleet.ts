@@ -1,3 +1,4 @@
+import type { OrphanMarkers } from '../../bundles/orphaning.ts';
 import type { LoopContext } from '../../engine/loop.ts';
 import type { Runtime } from '../controller.ts';
 import type { Connections } from './connections.ts';
@@ -9,11 +10,12 @@ import type { Installation } from './schema.ts';
 export interface Fleet extends Runtime {
   connections: Connections;
   releases: ReleaseLoader;
+  markers: Record<Parent, OrphanMarkers>;
   /** Asks for a cluster to be probed now. */
   probe(cluster: string): void;
 }
 
-/** The installations for which a deleted parent must stay. They delete themselves. */
+/** The installations for which a deleted parent must stay. */
 export async function installationsLeft(
   { view, client }: LoopContext,
   parent: Parent,

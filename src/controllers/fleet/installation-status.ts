@@ -2,7 +2,7 @@ import type { Health } from '../../bundles/health.ts';
 import { newCondition, readiness } from '../../engine/conditions.ts';
 import type { LoopContext } from '../../engine/loop.ts';
 import type { Fleet } from './fleet.ts';
-import { installations, sameRevision } from './pairs.ts';
+import { ownerOf, sameRevision } from './pairs.ts';
 import type { Installation, Phase } from './schema.ts';
 import { installationStatus } from './statuses.ts';
 
@@ -17,7 +17,12 @@ export interface InstallationResult {
   soak?: { since: number; until: number };
 }
 
-type Progress = Pick<NonNullable<Installation['status']>, 'taken' | 'completed' | 'renderedFrom' | 'inventory'>;
+const HEALTH_REASONS = { healthy: 'RolledOut', progressing: 'NotRolledOut', failed: 'Unhealthy' };
+
+type Progress = Pick<
+  NonNullable<Installation['status']>,
+  'taken' | 'completed' | 'asWritten' | 'renderedFrom' | 'inventory'
+>;
 
 /** A write to this cluster failed in the middle of work on another, which is not to be blamed for it. */
 export class HubError extends Error {}
@@ -31,16 +36,15 @@ export class InstallationStatus {
   readonly #ctx: LoopContext;
 
   constructor(fleet: Fleet, ctx: LoopContext, installation: Installation) {
-    const { taken, completed, renderedFrom, inventory } = installation.status ?? {};
+    const { taken, completed, asWritten, renderedFrom, inventory } = installation.status ?? {};
     this.installation = installation;
-    this.progress = { taken, completed, renderedFrom, inventory };
+    this.progress = { taken, completed, asWritten, renderedFrom, inventory };
     this.#fleet = fleet;
     this.#ctx = ctx;
   }
 
-  /** Marks the objects on the cluster. */
   get owner(): string {
-    return `${installations.kind}/${this.installation.metadata.name}`;
+    return ownerOf(this.installation);
   }
 
   /** When the soak of the content that it has taken began, if the last write said that one is under way. */
@@ -55,7 +59,7 @@ export class InstallationStatus {
     if (health) {
       const healthy = health.state === 'healthy';
       const why = health.message || 'its workloads are rolled out';
-      conditions.push(newCondition('Healthy', healthy, healthy ? 'RolledOut' : 'NotRolledOut', why));
+      conditions.push(newCondition('Healthy', healthy, HEALTH_REASONS[health.state], why));
     }
     const update = { ...this.progress, soakingSince: soak && new Date(soak.since).toISOString(), phase, conditions };
     this.installation = await installationStatus.publish(this.#fleet, this.#ctx.client, this.installation, update);

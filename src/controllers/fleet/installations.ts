@@ -1,15 +1,19 @@
 import { checkNotEmptied, renderedFrom } from '../../bundles/emptiness.ts';
+import type { Plan } from '../../bundles/plan.ts';
 import type { Target } from '../../bundles/target.ts';
 import { addFinalizer } from '../../engine/finalizers.ts';
 import type { LoopContext, Reconciler, Requeue } from '../../engine/loop.ts';
 import { SECOND } from '../../kube/clock.ts';
-import { parseDuration } from '../../kube/durations.ts';
+import { listSome } from '../../kube/wording.ts';
 import { onCluster } from './attempt.ts';
 import { ClusterLimiter } from './cluster-limiter.ts';
-import { deliver, healthOn, judge, planFor, timeToSettle, waiting } from './delivery.ts';
+import { checkCopiesNotEmptied } from './copies.ts';
+import { deliver, judge, planFor, soakOf, waiting } from './delivery.ts';
 import { ensureInstallation } from './ensure-installation.ts';
 import type { Fleet } from './fleet.ts';
+import { type Hold, holdOn } from './holds.ts';
 import { type InstallationResult, InstallationStatus } from './installation-status.ts';
+import { neighboursOf } from './neighbours.ts';
 import {
   FINALIZER,
   installationName,
@@ -18,10 +22,10 @@ import {
   isWanted,
   registrationSpecs,
   sameRevision,
+  variablesOf,
 } from './pairs.ts';
-import { holdOn } from './registrations.ts';
-import type { Release } from './release.ts';
-import { uninstall } from './removal.ts';
+import type { Release, Rendering } from './release.ts';
+import { awaitRemoval, uninstall } from './removal.ts';
 import {
   type Cluster,
   fleetClusters,
@@ -30,12 +34,16 @@ import {
   type Registration,
   type RegistrationSpec,
 } from './schema.ts';
-import type { Hold } from './summary.ts';
+import { healthOn } from './target-health.ts';
+import { uncorrected, withoutMissingHooks } from './uncorrected.ts';
 
 const SHORTEST_POLL = SECOND / 4;
 const LONGEST_POLL = 30 * SECOND;
 /** A wait for a turn is written down only if it lasts this much longer than the quiet period. */
 const TIME_TO_GET_TURN = 2 * SECOND;
+
+/** How long, beyond the quiet period, a knockon on the target is given to begin the restarts that a change causes. */
+const TIME_TO_NOTICE = 3 * SECOND;
 
 const AWAITING_TURN: Hold = { reason: 'AwaitingTurn', message: 'a change waits for its turn in the rollout' };
 
@@ -45,6 +53,18 @@ interface Check {
   target: Target;
   at: number;
   settledAt: number;
+  /** What the next change will correct. */
+  uncorrected: string | undefined;
+}
+
+/** One reconcile of an installation that is wanted, and whose registration can be rendered. */
+interface Pass {
+  ctx: LoopContext;
+  status: InstallationStatus;
+  registration: Registration;
+  spec: RegistrationSpec;
+  release: Release;
+  cluster: Cluster;
 }
 
 /** Applies, repairs, checks and removes one registration's objects on one cluster. */
@@ -89,21 +109,22 @@ export class InstallationReconciler implements Reconciler<Installation> {
 
   async #keep(ctx: LoopContext, status: InstallationStatus): Promise<InstallationResult | Requeue> {
     const { releases, clock, settings } = this.#fleet;
-    const parents = await parentsOrDelete(ctx, status.installation);
-    if (!parents) return undefined;
+    const parents = parentsIfWanted(ctx, status.installation);
+    if (!parents) return awaitRemoval(this.#fleet, ctx, status);
     const { registration, cluster } = parents;
     status.installation = await addFinalizer(ctx.client, installations, status.installation, FINALIZER);
 
     const loaded = await releases.load(ctx.view, registration);
     if (!loaded.release) return this.#wait(ctx, status, cluster, loaded.problem);
     const { spec, release, changedAt } = loaded;
+    const pass = { ctx, status, registration, spec, release, cluster };
     const hold = holdOn(ctx.view, spec);
     const given = status.installation.spec.revision;
     const wanted = release.revisionFor(variablesOf(cluster));
     if (sameRevision(given, wanted))
-      return onCluster(this.#fleet, ctx, cluster, (target) => this.#install(target, status, loaded, cluster, hold));
+      return onCluster(this.#fleet, ctx, cluster, (target) => this.#install(pass, target, hold));
 
-    if (given && given.key !== wanted.key && (await this.#hasAlready(ctx, status, release, cluster))) {
+    if (given && given.key !== wanted.key && (await this.#hasAlready(pass))) {
       const member = { cluster: cluster.metadata.name, installation: status.installation, wanted };
       await ensureInstallation(ctx.client, registration.metadata.name, member, wanted);
       return undefined;
@@ -115,59 +136,74 @@ export class InstallationReconciler implements Reconciler<Installation> {
     return this.#wait(ctx, status, cluster, hold ?? AWAITING_TURN);
   }
 
-  async #install(
-    target: Target,
-    status: InstallationStatus,
-    { release, spec }: { release: Release; spec: RegistrationSpec },
-    cluster: Cluster,
-    hold: Hold | undefined,
-  ): Promise<InstallationResult> {
-    const { clock, settings } = this.#fleet;
+  async #install(pass: Pass, target: Target, hold: Hold | undefined): Promise<InstallationResult> {
+    const { clock, settings, events } = this.#fleet;
+    const { status, spec, release, cluster, registration } = pass;
     const { name } = status.installation.metadata;
     const revision = release.revisionFor(variablesOf(cluster));
     let check = this.#checks.get(name);
     const isTaken = sameRevision(status.progress.taken, revision);
     if (!isTaken || check?.target !== target || clock.elapsed() - check.at >= settings.resyncPeriod) {
       this.#checks.delete(name);
-      const { objects, inputs } = await release.renderFor(variablesOf(cluster));
-      const plan = await planFor(target, status, objects);
-      if (!spec.allowEmpty) checkNotEmptied(plan, inputs, status.progress.renderedFrom);
+      const { rendering, plan, uncorrected } = await this.#plan(pass, target);
+      if (!spec.allowEmpty) checkNotEmptied(plan, rendering.inputs, status.progress.renderedFrom);
+      if (!spec.allowEmpty && !isTaken) checkCopiesNotEmptied(plan, rendering.copies);
       if (hold && plan.changes.length > 0) return waiting(hold);
-      status.progress.renderedFrom = renderedFrom(inputs);
+
+      const subject = { resource: fleetRegistrations.resource, metadata: registration.metadata };
+      if (uncorrected && status.progress.asWritten === undefined)
+        events.warning(subject, 'CorrectionPending', `On cluster ${cluster.metadata.name}, ${uncorrected}`);
+      if (!isTaken && rendering.hooks.length > 0)
+        events.warning(subject, 'HooksLeftOut', `These Helm hooks are not installed: ${listSome(rendering.hooks)}`);
+      status.progress.asWritten = !uncorrected;
+      status.progress.renderedFrom = renderedFrom(rendering.inputs);
       await deliver(this.#fleet, target, status, plan, revision);
       const at = clock.elapsed();
       // With no earlier check, knockon may have died just after a change.
       const mayHaveChanged = plan.changes.length > 0 || (isTaken && !check);
-      check = {
-        target,
-        at,
-        settledAt: mayHaveChanged ? at + timeToSettle(this.#fleet, plan) : (check?.settledAt ?? at),
-      };
-      this.#checks.set(name, check);
+      const settledAt = mayHaveChanged ? at + settings.quietPeriod + TIME_TO_NOTICE : (check?.settledAt ?? at);
+      this.#checks.set(name, (check = { target, at, settledAt, uncorrected }));
     }
-    const health = await healthOn(target, status);
-    const soak = parseDuration(spec.rollout?.soak ?? '0') ?? 0;
-    return judge(status, health, { settled: clock.elapsed() >= check.settledAt, soak, now: clock.now() });
+    const health = await healthOn(target, status.progress.inventory);
+    const timing = { settled: clock.elapsed() >= check.settledAt, soak: soakOf(spec), now: clock.now() };
+    const result = judge(status, health, timing);
+    return check.uncorrected ? { ...result, message: `${result.message}; ${check.uncorrected}` } : result;
+  }
+
+  /** What it takes to give the cluster the present content. */
+  async #plan(
+    { ctx, status, release, cluster }: Pass,
+    target: Target,
+  ): Promise<{ rendering: Rendering; plan: Plan; uncorrected?: string }> {
+    const variables = variablesOf(cluster);
+    const neighbours = neighboursOf(this.#fleet, ctx.view, status.installation, cluster);
+    const { taken, asWritten } = status.progress;
+    const wanted = release.revisionFor(variables);
+    const isTaken = sameRevision(taken, wanted);
+    // Under a lost key, only the cluster can tell whether the content is still the one that was taken.
+    const earlier =
+      taken && !asWritten && (isTaken || taken.key !== wanted.key) && (await uncorrected(release, variables));
+    if (earlier) {
+      const plan = withoutMissingHooks(await planFor(target, status, earlier.rendering, neighbours));
+      if (isTaken || plan.changes.length === 0)
+        return { rendering: earlier.rendering, plan, uncorrected: earlier.message };
+    }
+    const rendering = await release.renderFor(variables);
+    return { rendering, plan: await planFor(target, status, rendering, neighbours) };
   }
 
   /** The old content is not kept, so it cannot be repaired meanwhile. Its health can still be checked. */
   #wait(ctx: LoopContext, status: InstallationStatus, cluster: Cluster, hold: Hold): Promise<InstallationResult> {
     return onCluster(this.#fleet, ctx, cluster, async (target) =>
-      waiting(hold, status.progress.taken && (await healthOn(target, status))),
+      waiting(hold, status.progress.taken && (await healthOn(target, status.progress.inventory))),
     );
   }
 
   /** Hashes made under a lost key say nothing, so the cluster is asked. If it has the content, no turn is needed. */
-  async #hasAlready(
-    ctx: LoopContext,
-    status: InstallationStatus,
-    release: Release,
-    cluster: Cluster,
-  ): Promise<boolean> {
-    const same = await onCluster(this.#fleet, ctx, cluster, async (target) => {
-      const { objects } = await release.renderFor(variablesOf(cluster));
-      const { changes } = await planFor(target, status, objects);
-      return changes.length === 0;
+  async #hasAlready(pass: Pass): Promise<boolean> {
+    const same = await onCluster(this.#fleet, pass.ctx, pass.cluster, async (target) => {
+      const { plan } = await this.#plan(pass, target);
+      return plan.changes.length === 0;
     });
     return same === true;
   }
@@ -188,22 +224,14 @@ export class InstallationReconciler implements Reconciler<Installation> {
   }
 }
 
-/** Gives the parents of an installation that should exist. Deletes any other, but not on the word of a cache. */
-async function parentsOrDelete(
-  { view, client }: LoopContext,
+function parentsIfWanted(
+  { view }: LoopContext,
   { metadata, spec: { registrationRef, clusterRef } }: Installation,
-): Promise<{ registration: Registration; cluster: Cluster } | undefined> {
+): { registration: Registration; cluster: Cluster } | undefined {
   const registration = view.get(registrationSpecs, registrationRef);
   const cluster = view.get(fleetClusters.watch, clusterRef);
-  if (metadata.name === installationName(registrationRef.name, clusterRef.name)) {
-    if (registration && cluster && isWanted(registration, cluster)) return { registration, cluster };
-    const liveRegistration = await client.get(fleetRegistrations.resource, registrationRef);
-    if (isWanted(liveRegistration, await client.get(fleetClusters.resource, clusterRef))) return undefined;
-  }
-  await client.delete(installations, metadata);
-  return undefined;
-}
-
-function variablesOf(cluster: Cluster): Record<string, string> | undefined {
-  return fleetClusters.parseSpec(cluster).spec?.variables;
+  const isNamedRight = metadata.name === installationName(registrationRef.name, clusterRef.name);
+  return isNamedRight && registration && cluster && isWanted(registration, cluster)
+    ? { registration, cluster }
+    : undefined;
 }

@@ -1,29 +1,34 @@
 import { findCondition } from '../../engine/conditions.ts';
 import type { View } from '../../engine/view.ts';
-import { matchesSelector } from '../../kube/selectors.ts';
-import { installationName } from './pairs.ts';
+import { childrenTerm, installationName, installationWatch, isWanted, variablesOf } from './pairs.ts';
 import type { LoadResult } from './release-loader.ts';
-import { type Cluster, fleetClusters, type Installation } from './schema.ts';
-import type { Member } from './waves.ts';
+import { type Cluster, fleetClusters, type Installation, type Registration } from './schema.ts';
+import type { Leaver, Member } from './waves.ts';
 
-/** The clusters that a registration selects, each with its installation from among `children`. */
-export function membersOf(
-  view: View,
-  registration: string,
-  { spec, release }: LoadResult,
-  children: Installation[],
-): Member[] {
+export function childrenOf(view: View, { metadata }: Registration): Installation[] {
+  return view.list(installationWatch, { term: childrenTerm('registration', metadata.name) });
+}
+
+/** The clusters that a registration selects, each with its installation. */
+export function membersOf(view: View, registration: Registration, { spec, release }: LoadResult): Member[] {
   if (!spec) return [];
-  const byName = new Map(children.map((installation) => [installation.metadata.name, installation]));
-  return view
-    .list(fleetClusters.watch, { where: ({ metadata }) => matchesSelector(spec.clusterSelector, metadata.labels) })
-    .filter((cluster) => !cluster.metadata.deletionTimestamp)
-    .map((cluster) => ({
-      cluster: cluster.metadata.name,
-      reachable: isReachable(cluster),
-      wanted: release?.revisionFor(fleetClusters.parseSpec(cluster).spec?.variables),
-      installation: byName.get(installationName(registration, cluster.metadata.name)),
-    }));
+  const byName = new Map(childrenOf(view, registration).map((child) => [child.metadata.name, child]));
+  return view.list(fleetClusters.watch, { where: (cluster) => isWanted(registration, cluster) }).map((cluster) => ({
+    cluster: cluster.metadata.name,
+    reachable: isReachable(cluster),
+    wanted: release?.revisionFor(variablesOf(cluster)),
+    installation: byName.get(installationName(registration.metadata.name, cluster.metadata.name)),
+  }));
+}
+
+/** A registration's installations that are no longer wanted. */
+export function leaversOf(view: View, registration: Registration): Leaver[] {
+  return childrenOf(view, registration).flatMap((installation) => {
+    const { clusterRef } = installation.spec;
+    const cluster = view.get(fleetClusters.watch, clusterRef);
+    if (isWanted(registration, cluster)) return [];
+    return { cluster: clusterRef.name, reachable: cluster && isReachable(cluster), wanted: undefined, installation };
+  });
 }
 
 /** Undefined until the cluster has been probed. */

@@ -5,6 +5,7 @@ import type { Resource } from '../../kube/resources.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import {
   type Cluster,
+  fleetClusters,
   fleetInstallations,
   fleetRegistrations,
   type Installation,
@@ -31,8 +32,9 @@ export const installationWatch = watchOf(installations, {
  */
 export const registrationSpecs = trimmedWatchOf<Registration, Registration>(fleetRegistrations.resource, {
   trim({ metadata: { name, uid, resourceVersion, generation, deletionTimestamp }, spec }, previous) {
-    if (previous && previous.metadata.generation === generation && !deletionTimestamp) return previous;
-    if (previous?.metadata.deletionTimestamp) return previous;
+    const before = previous?.metadata;
+    if (previous && before?.generation === generation && before?.deletionTimestamp === deletionTimestamp)
+      return previous;
     return { metadata: { name, uid, resourceVersion, generation, deletionTimestamp }, spec };
   },
 });
@@ -44,6 +46,15 @@ export function childrenTerm(parent: Parent, name: string): string {
 /** One name for each pair, so that the API server itself refuses a second installation. */
 export function installationName(registration: string, cluster: string): string {
   return `${cutName(registration, 60)}-${cutName(cluster, 60)}-${hashOf(`${registration}/${cluster}`)}`;
+}
+
+/** Marks an installation's objects on its cluster. */
+export function ownerOf({ metadata }: Installation): string {
+  return `${installations.kind}/${metadata.name}`;
+}
+
+export function variablesOf(cluster: Cluster): Record<string, string> | undefined {
+  return fleetClusters.parseSpec(cluster).spec?.variables;
 }
 
 /** A name can be longer than a label's value. */

@@ -1,25 +1,26 @@
-import { pauseHolding } from '../../delivery/pause.ts';
 import { readiness } from '../../engine/conditions.ts';
 import { hasFinalizer } from '../../engine/finalizers.ts';
-import type { View } from '../../engine/view.ts';
 import { SECOND } from '../../kube/clock.ts';
 import { ApiError } from '../../kube/errors.ts';
 import type { DependentContext, DependentLoop, Reconciled } from '../dependent-loop.ts';
 import { ensureInstallation } from './ensure-installation.ts';
 import { type Fleet, installationsLeft } from './fleet.ts';
-import { membersOf } from './members.ts';
-import { childrenTerm, FINALIZER, installationWatch } from './pairs.ts';
+import { EMPTY_SELECTION, type Hold, holdOn, removalHold } from './holds.ts';
+import { childrenOf, leaversOf, membersOf } from './members.ts';
+import { FINALIZER, installations } from './pairs.ts';
 import type { LoadResult } from './release-loader.ts';
-import {
-  fleetClusters,
-  fleetRegistrations,
-  type Installation,
-  type Registration,
-  type RegistrationSpec,
-} from './schema.ts';
+import { fleetClusters, fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
 import { registrationStatus } from './statuses.ts';
-import { countStates, type Hold, removing, summarise } from './summary.ts';
-import { type Member, planWave, type WaveRevisions, waveSize } from './waves.ts';
+import { countStates, removing, summarise } from './summary.ts';
+import {
+  type Leaver,
+  type Member,
+  planRemovals,
+  planWave,
+  removalsUnderWay,
+  type WaveRevisions,
+  waveSize,
+} from './waves.ts';
 
 type Status = NonNullable<Registration['status']>;
 type RegistrationContext = DependentContext<RegistrationSpec, Status>;
@@ -31,70 +32,103 @@ type RegistrationContext = DependentContext<RegistrationSpec, Status>;
 const REST_PER_CLUSTER = 10;
 const LONGEST_REST = 5 * SECOND;
 
-export function holdOn(view: View, { suspend }: RegistrationSpec): Hold | undefined {
-  if (suspend) return { reason: 'Suspended', message: "the registration's spec.suspend is set" };
-  const paused = pauseHolding(view, undefined);
-  return paused === undefined ? undefined : { reason: 'Paused', message: paused };
+/** What is kept in memory for one registration. Times are `clock.elapsed()`. If it is lost, the waits begin again. */
+interface Waits {
+  restsUntil: number;
+  /** By uid, when each unwanted installation was first seen to be so. */
+  unwantedSince: Map<string | undefined, number>;
 }
 
-/** Keeps one installation for each cluster that a registration selects, and gives them their turns. */
+/** Keeps one installation for each cluster that a registration selects, and gives out the turns to change and to leave. */
 export function registrationLoop(fleet: Fleet): DependentLoop<RegistrationSpec, Status> {
-  const { clock, releases } = fleet;
-  const restsUntil = new Map<string, number>();
+  const { clock, releases, markers } = fleet;
+  const waitsByName = new Map<string, Waits>();
   const resting = async <T>(
     { view, object }: RegistrationContext,
-    work: (children: Installation[]) => Promise<T>,
+    work: (waits: Waits) => Promise<T>,
   ): Promise<T | Reconciled<Status>> => {
-    const { name } = object.metadata;
-    const rest = (restsUntil.get(name) ?? 0) - clock.elapsed();
+    const waits: Waits = waitsByName.get(object.metadata.name) ?? { restsUntil: 0, unwantedSince: new Map() };
+    waitsByName.set(object.metadata.name, waits);
+    const rest = waits.restsUntil - clock.elapsed();
     if (rest > 0) return { requeueAfterMs: rest };
-    const children = view.list(installationWatch, { term: childrenTerm('registration', name) });
-    const rests = Math.min(LONGEST_REST, children.length * REST_PER_CLUSTER);
-    return work(children).finally(() => restsUntil.set(name, clock.elapsed() + rests));
+    const rests = Math.min(LONGEST_REST, childrenOf(view, object).length * REST_PER_CLUSTER);
+    return work(waits).finally(() => (waits.restsUntil = clock.elapsed() + rests));
   };
   return {
     kind: fleetRegistrations,
     status: registrationStatus,
     finalizer: FINALIZER,
     async reconcile(ctx) {
+      await markers.registration.ensure(ctx.client, ctx.object);
       // Read before resting, since a source that no reconcile has read is forgotten.
       const loaded = await releases.load(ctx.view, ctx.object);
-      return resting(ctx, (children) => rollOut(ctx, loaded, children));
+      return resting(ctx, (waits) => rollOut(ctx, loaded, waits));
     },
     finalize: (ctx) =>
-      resting(ctx, async () => {
+      resting(ctx, async (waits) => {
         const left = await installationsLeft(ctx, 'registration', ctx.object.metadata.name);
+        if (left.length === 0) return void (await markers.registration.drop(ctx.client, ctx.object));
+        const { untilDue } = await removeSome(ctx, [], leaversOf(ctx.view, ctx.object), waits);
         // One that came and went while the watch was broken would wake nobody.
-        return left.length > 0 ? { status: { conditions: removing(left) }, requeueAfterMs: 30 * SECOND } : undefined;
+        return { status: { conditions: removing(left) }, requeueAfterMs: Math.min(untilDue, 30 * SECOND) };
       }),
     forget(name) {
-      restsUntil.delete(name);
+      waitsByName.delete(name);
       releases.forget(name);
+      markers.registration.forget(name);
     },
   };
 }
 
-async function rollOut(
-  ctx: RegistrationContext,
-  loaded: LoadResult,
-  children: Installation[],
-): Promise<Reconciled<Status>> {
+async function rollOut(ctx: RegistrationContext, loaded: LoadResult, waits: Waits): Promise<Reconciled<Status>> {
   const { settings, deliveries } = ctx.runtime;
   const { spec, release, problem } = loaded;
-  const members = membersOf(ctx.view, ctx.object.metadata.name, loaded, children);
-  const hold = spec && holdOn(ctx.view, spec);
+  const members = membersOf(ctx.view, ctx.object, loaded);
+  const leavers = leaversOf(ctx.view, ctx.object);
+  const hold = holdOn(ctx.view, spec);
   const untilQuiet = release ? ctx.quietPeriodLeft(String(loaded.changedAt), loaded.changedAt) : 0;
-  const size = waveSize(spec?.rollout?.maxUnavailable, members.length);
-  const turns = release && !hold && untilQuiet <= 0 ? planWave(members, size) : undefined;
+  const turns = release && !hold && untilQuiet <= 0 ? planWave(members, placesFor(ctx, members, leavers)) : undefined;
   if (settings.dryRun && turns?.size) deliveries.count(fleetRegistrations.kind, 're-install', 'dry-run');
 
   const retry = await ensureAll(ctx, members, turns);
-  const selected = new Set(members.map(({ cluster }) => cluster));
-  const leaving = children.filter(({ spec }) => !selected.has(spec.clusterRef.name));
+  const removal = await removeSome(ctx, members, leavers, waits);
+  const leaving = leavers.map(({ installation }) => installation);
   const conditions = problem
     ? readiness('stalled', problem.reason, problem.message)
-    : summarise(members, leaving, hold);
-  return { status: { clusters: countStates(members), conditions }, retry, requeueAfterMs: untilQuiet || Infinity };
+    : summarise(members, leaving, removal.hold ?? hold);
+  const requeueAfterMs = Math.min(untilQuiet || Infinity, removal.untilDue);
+  return { status: { clusters: countStates(members), conditions }, retry, requeueAfterMs };
+}
+
+function placesFor({ object }: RegistrationContext, members: Member[], leavers: Leaver[]): number {
+  const { maxUnavailable } = fleetRegistrations.parseSpec(object).spec?.rollout ?? {};
+  return waveSize(maxUnavailable, members.length + leavers.length) - removalsUnderWay(leavers);
+}
+
+/** Deletes the unwanted installations whose turn it is. Each first waits out the quiet period, as a change does. */
+async function removeSome(
+  ctx: RegistrationContext,
+  members: Member[],
+  leavers: Leaver[],
+  waits: Waits,
+): Promise<{ hold: Hold | undefined; untilDue: number }> {
+  const { view, client, object, runtime } = ctx;
+  const now = runtime.clock.elapsed();
+  const sinceOf = ({ installation }: Leaver): number => waits.unwantedSince.get(installation.metadata.uid) ?? now;
+  waits.unwantedSince = new Map(leavers.map((leaver) => [leaver.installation.metadata.uid, sinceOf(leaver)]));
+  const due: Leaver[] = [];
+  let [untilDue, isSelectionEmpty] = [Infinity, false];
+  for (const leaver of leavers) {
+    const cluster = view.get(fleetClusters.watch, { name: leaver.cluster });
+    const hold = cluster && removalHold(view, object, cluster);
+    const left = sinceOf(leaver) + runtime.settings.quietPeriod - now;
+    isSelectionEmpty ||= hold === EMPTY_SELECTION;
+    if (left > 0) untilDue = Math.min(untilDue, left);
+    else if (!hold) due.push(leaver);
+  }
+  for (const { installation } of planRemovals(members, due, placesFor(ctx, members, leavers)))
+    await client.delete(installations, installation.metadata);
+  return { hold: isSelectionEmpty ? EMPTY_SELECTION : undefined, untilDue };
 }
 
 /** Brings the members up to date. One that the API server refuses does not stop the others. */

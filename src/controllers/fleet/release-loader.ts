@@ -95,14 +95,24 @@ export class ReleaseLoader {
       const content = contentOf(copy.kind, copy.name);
       copies.push({ ...copy, ...content.shape, data: content.data });
     }
-    const manifests = (spec.manifests ?? []).map(({ configMap }) => ({
-      configMap,
-      data: contentOf('ConfigMap', configMap).data,
+    const manifests = (spec.manifests ?? []).map((entry) => ({
+      ...entry,
+      data: contentOf('ConfigMap', entry.configMap).data,
     }));
     const variables = spec.configSecret ? contentOf('Secret', spec.configSecret.name).data : new Map<string, Buffer>();
     const changedAt = Math.max(0, ...[...contents.values()].map(({ state }) => state.seenAt ?? 0));
     try {
-      return { spec, release: new Release(this.#sources.key, { name, manifests, variables, copies }), changedAt };
+      return {
+        spec,
+        release: new Release(this.#sources.key, {
+          name,
+          manifests,
+          variables,
+          copies,
+          targetNamespace: spec.targetNamespace,
+        }),
+        changedAt,
+      };
     } catch (error) {
       if (!(error instanceof RenderError)) throw error;
       return { spec, problem: { reason: 'InvalidManifests', message: error.message } };

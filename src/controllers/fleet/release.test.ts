@@ -21,6 +21,8 @@ test.for([
   ['a copied key', { copies: [{ ...copy, data: data({ b: '1' }) }] }],
   ["a copy's type", { copies: [{ ...copy, type: 'other' }] }],
   ["a copy's namespace", { copies: [{ ...copy, toNamespace: 'other' }] }],
+  ['the target namespace', { targetNamespace: 'shop' }],
+  ['substitute: false', { manifests: [{ configMap: 'm', data: data(texts), substitute: false }] }],
   ['the list of copies', { copies: [copy, { ...copy, name: 't' }] }],
 ])('the registration hash covers %s', ([, edits]) => {
   expect(release(edits).revisionFor().registrationHash).not.toBe(release().revisionFor().registrationHash);
@@ -55,6 +57,17 @@ test('other work runs while a bundle is rendered', async () => {
 });
 
 test('an error names the ConfigMap and the key', async () => {
-  expect(() => release(manifests({ bad: '${' }))).toThrow('ConfigMap m, key bad: ');
+  expect(() => release(manifests({ bad: '${A:=' }))).toThrow('ConfigMap m, key bad: ');
   await expect(release({ variables: data({}) }).renderFor()).rejects.toThrow('key a: no value for the variables A');
+});
+
+test('the hashes are those that release 19ca37a stored, so an upgrade starts no rollout', () => {
+  const text = '${A} ${ B } $${C} $$${D} ${E#x} ${#F} ${G:=$${H}} ${I:-${J}}';
+  const all = Object.fromEntries([...'ABCDEFGHIJN'].map((name) => [name, name]));
+  const stored = release({ ...manifests({ text }), variables: data(all), copies: [{ ...copy, toNamespace: '${N}' }] });
+  expect(stored.revisionFor(all)).toEqual({
+    key: '03f2932a',
+    registrationHash: 'dd35e68b93592ee2',
+    clusterHash: 'b8f9d33d33f80458',
+  });
 });

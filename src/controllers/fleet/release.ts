@@ -1,25 +1,47 @@
 import type { Input } from '../../bundles/emptiness.ts';
-import { RenderError, renderInSteps } from '../../bundles/render.ts';
-import { parseTemplate, type Part } from '../../bundles/substitute-syntax.ts';
-import { substitute } from '../../bundles/substitute.ts';
-import type { Manifest } from '../../kube/objects.ts';
-import type { SourceContent, SourceData } from '../../sources/content.ts';
+import { fillInManifests, fillInText, variablesIn } from '../../bundles/fill-in.ts';
+import { hookOf } from '../../bundles/helm-hooks.ts';
+import { describeEntry, entryOf } from '../../bundles/inventory.ts';
+import { parseInSteps, RenderError } from '../../bundles/render.ts';
+import { isDnsLabel, type Manifest } from '../../kube/objects.ts';
+import type { SourceData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
-import type { Copy, Revision } from './schema.ts';
+import { type CopySource, copyOf } from './copies.ts';
+import type { Revision } from './schema.ts';
 
 export interface Ingredients {
   /** The registration's name, which the hashes cover so that nobody can test a guess with a registration of their own. */
   name: string;
-  manifests: { configMap: string; data: SourceData }[];
+  manifests: { configMap: string; substitute?: boolean | undefined; data: SourceData }[];
   variables: SourceData;
-  copies: (Copy & SourceContent['shape'] & { data: SourceData })[];
+  copies: CopySource[];
+  targetNamespace?: string | undefined;
 }
 
 export interface Rendering {
   objects: Manifest[];
+  /** For the objects that name none. */
+  namespace: string | undefined;
+  /** Those of the objects that come from `spec.copy`. */
+  copies: Manifest[];
   /** Each ConfigMap of manifests and, unless it is empty as a whole, each of its keys. */
   inputs: Input[];
+  /** For people: the Helm hooks that were left out. */
+  hooks: string[];
 }
+
+/** How text becomes objects. */
+export interface TextRules {
+  manifests(text: string, variables: ReadonlyMap<string, string>): Promise<Manifest[]>;
+  text(text: string, variables: ReadonlyMap<string, string>): string;
+  isLeftOut(object: Manifest): boolean;
+}
+
+const AS_WRITTEN: TextRules = {
+  manifests: fillInManifests,
+  text: fillInText,
+  isLeftOut: (object) => hookOf(object) === 'other',
+};
 
 type Variables = Readonly<Record<string, string>>;
 
@@ -37,22 +59,32 @@ export class Release {
 
   /** Throws a `RenderError` if a variable is written wrongly. */
   constructor(key: DigestKey, ingredients: Ingredients) {
-    const { name, manifests, variables, copies } = ingredients;
+    const { name, manifests, variables, copies, targetNamespace } = ingredients;
     const texts = textsOf(manifests);
-    const templates = [...texts, ...copies.map(({ toNamespace }) => ({ place: 'spec.copy', text: toNamespace }))];
-    const used = templates.flatMap(({ place, text }) => at(place, () => namesIn(parseTemplate(text))));
+    const templates = [
+      ...texts.filter(({ substitute }) => substitute),
+      ...copies.map(({ toNamespace }) => ({ place: 'spec.copy', text: toNamespace })),
+      { place: 'spec.targetNamespace', text: targetNamespace ?? '' },
+    ];
+    const used = templates.flatMap(({ place, text }) => at(place, () => variablesIn(text)));
     this.#key = key;
     this.#ingredients = ingredients;
     this.#used = [...new Set(used)].sort();
     const copied = copies.map(({ kind, name, toNamespace, type = '', binaryKeys, data }) =>
       key.digest(kind, name, toNamespace, type, binaryKeys.toSorted().join(), ...sorted(data).flat()),
     );
+    // A setting counts only when it is set. Otherwise each new one would change every stored hash, and start a rollout.
+    const settings = [
+      ...(targetNamespace === undefined ? [] : [`targetNamespace ${targetNamespace}`]),
+      ...texts.flatMap(({ substitute }, index) => (substitute ? [] : `verbatim ${index}`)),
+    ];
     this.#hash = key.digest(
       'fleet registration',
       name,
       key.digest(...texts.map(({ text }) => text)),
       key.digest(...sorted(variables).flatMap((entry) => (this.#used.includes(entry[0]) ? entry : []))),
       ...copied.sort(),
+      ...settings,
     );
   }
 
@@ -64,34 +96,42 @@ export class Release {
   /** Rejects with a `RenderError`. The objects are shared, so do not change them. */
   renderFor(clusterVariables: Variables = {}): Promise<Rendering> {
     const { clusterHash } = this.revisionFor(clusterVariables);
-    const rendering = this.#renderings.get(clusterHash) ?? this.#render(clusterVariables);
+    const rendering = this.#renderings.get(clusterHash) ?? this.renderBy(AS_WRITTEN, clusterVariables);
     if (this.#renderings.size < RENDERINGS_KEPT) this.#renderings.set(clusterHash, rendering);
     return rendering;
   }
 
-  async #render(clusterVariables: Variables): Promise<Rendering> {
-    const { manifests, variables: shared, copies } = this.#ingredients;
+  async renderBy(rules: TextRules, clusterVariables: Variables = {}): Promise<Rendering> {
+    const { manifests, variables: shared, targetNamespace } = this.#ingredients;
     const variables = new Map([
-      ...[...shared].map(([name, value]): [string, string] => [name, value.toString()]),
+      ...[...shared].flatMap(([name, value]): [string, string][] =>
+        this.#used.includes(name) ? [[name, value.toString()]] : [],
+      ),
       ...this.#usedOf(clusterVariables),
     ]);
-    const copied = copies.map((copy) => {
-      const namespace = at('spec.copy', () => substitute(copy.toNamespace, variables));
-      return copyOf(copy, namespace);
-    });
+    const namespace = targetNamespace && at('spec.targetNamespace', () => rules.text(targetNamespace, variables));
+    if (namespace !== undefined && !isDnsLabel(namespace))
+      throw new RenderError('spec.targetNamespace: it is not the name of a namespace');
+    const copies = this.#ingredients.copies.map((copy) =>
+      at('spec.copy', () => copyOf(copy, rules.text(copy.toNamespace, variables))),
+    );
     const rendered: Manifest[][] = [];
     const inputs: Input[] = [];
     for (const source of manifests) {
       const keys: Input[] = [];
-      for (const { place, text } of textsOf([source])) {
-        const objects = await renderInSteps(text, variables).catch((error: unknown) => failAt(place, error));
+      for (const { place, text, substitute } of textsOf([source])) {
+        const parsing = substitute ? rules.manifests(text, variables) : parseInSteps(text);
+        const objects = await parsing.catch((error: unknown) => failAt(place, error));
         rendered.push(objects);
         keys.push({ name: place, isEmpty: objects.length === 0 });
       }
       const isEmpty = keys.every((key) => key.isEmpty);
       inputs.push({ name: `ConfigMap ${source.configMap}`, isEmpty }, ...(isEmpty ? [] : keys));
     }
-    return { objects: [...copied, ...rendered.flat()], inputs };
+    const all = rendered.flat();
+    const hooks = all.filter((object) => rules.isLeftOut(object)).map((hook) => describeEntry(entryOf(hook)));
+    const objects = [...copies, ...all.filter((object) => !rules.isLeftOut(object))];
+    return { objects, namespace, copies, inputs, hooks };
   }
 
   #usedOf(variables: Variables): [string, string][] {
@@ -99,31 +139,14 @@ export class Release {
   }
 }
 
-function textsOf(manifests: Ingredients['manifests']): { place: string; text: string }[] {
-  return manifests.flatMap(({ configMap, data }) =>
-    sorted(data).map(([key, value]) => ({ place: `ConfigMap ${configMap}, key ${key}`, text: value.toString() })),
+function textsOf(manifests: Ingredients['manifests']): { place: string; text: string; substitute: boolean }[] {
+  return manifests.flatMap(({ configMap, substitute = true, data }) =>
+    sorted(data).map(([key, value]) => ({
+      place: `ConfigMap ${configMap}, key ${key}`,
+      text: value.toString(),
+      substitute,
+    })),
   );
-}
-
-/** Labels and annotations are not copied: one of them can hold the data again. */
-function copyOf({ kind, name, type, binaryKeys, data }: Ingredients['copies'][number], namespace: string): Manifest {
-  if (!namespace) throw new RenderError(`spec.copy: the toNamespace of ${kind} ${name} is empty`);
-  const encode = (encoding: BufferEncoding, wanted: (key: string) => boolean): Record<string, string> | undefined => {
-    const entries = [...data].filter(([key]) => wanted(key));
-    if (entries.length === 0) return undefined;
-    return Object.fromEntries(entries.map(([key, value]) => [key, value.toString(encoding)]));
-  };
-  const common = { apiVersion: 'v1', kind, metadata: { name, namespace } };
-  if (kind === 'Secret') return { ...common, type, data: encode('base64', () => true) };
-  return {
-    ...common,
-    data: encode('utf8', (key) => !binaryKeys.includes(key)),
-    binaryData: encode('base64', (key) => binaryKeys.includes(key)),
-  };
-}
-
-function namesIn(parts: readonly Part[]): string[] {
-  return parts.flatMap((part) => (typeof part === 'string' ? [] : [part.name, ...namesIn(part.operands)]));
 }
 
 function sorted(data: SourceData): [string, Buffer][] {

@@ -25,7 +25,10 @@ export const fleetClusters = defineOwnKind({
       .optional()
       .describe("Values for ${NAME} in manifests. They win over a registration's configSecret."),
   }),
-  status: { version: z.string().optional().describe('The Kubernetes version that it last reported.') },
+  status: {
+    version: z.string().optional().describe('The Kubernetes version that it last reported.'),
+    id: z.string().optional().describe('The same for all FleetClusters that lead to one cluster.'),
+  },
   columns: [{ name: 'Version', type: 'string', jsonPath: '.status.version' }],
 });
 
@@ -51,10 +54,18 @@ export const fleetRegistrations = defineOwnKind({
   description: 'A bundle of manifests, Secrets and ConfigMaps to keep current on many clusters.',
   spec: z.object({
     manifests: z
-      .array(z.object({ configMap: objectName("A ConfigMap in knockon's namespace. Every key is read, sorted.") }))
+      .array(
+        z.object({
+          configMap: objectName("A ConfigMap in knockon's namespace. Every key is read, sorted."),
+          substitute: z.boolean().optional().describe('With false, ${NAME} and $${ stay as they are. Default: true.'),
+        }),
+      )
       .max(100)
       .optional()
       .describe('What to install.'),
+    targetNamespace: objectName(
+      'For objects that name no namespace. It may hold variables. Default: default.',
+    ).optional(),
     configSecret: z
       .object({ name: objectName('A Secret in knockon\'s namespace, with the label knockon.dev/export: "true".') })
       .optional()
@@ -82,9 +93,9 @@ export const fleetRegistrations = defineOwnKind({
         ).optional(),
       })
       .optional()
-      .describe('How a change is paced.'),
+      .describe('How a change or a removal is paced.'),
     allowEmpty: allowEmptySchema,
-    suspend: z.boolean().optional().describe('Holds changes and repairs. Removal goes on.'),
+    suspend: z.boolean().optional().describe('Holds changes, repairs and removals.'),
   }),
   status: { clusters: countsSchema.optional().describe('How far the matching clusters are.') },
   columns: ['Current', 'Updating', 'Waiting', 'Failed', 'Unreachable'].map((name) => ({
@@ -122,6 +133,7 @@ export const fleetInstallations = defineOwnKind({
     phase: phaseSchema.optional().describe('How far it is.'),
     taken: revisionSchema.optional().describe('The last content that it began to apply.'),
     completed: z.boolean().optional().describe('Whether that content has been healthy.'),
+    asWritten: z.boolean().optional().describe('False while it has text that an earlier knockon altered.'),
     soakingSince: z.string().optional().describe('Since when it has been healthy, while it waits out rollout.soak.'),
     renderedFrom: renderedFromSchema,
     inventory: inventorySchema,

@@ -14,6 +14,7 @@ export const installationStatus = new OwnStatus(installations, {
   AwaitingTurn: 'Waiting',
   Suspended: 'Waiting',
   ClusterUnreachable: 'Waiting',
+  EmptySelection: 'Waiting',
   InvalidSpec: 'Waiting',
   SourceMissing: 'Waiting',
   NotExported: 'Waiting',

@@ -1,14 +1,9 @@
 import { findCondition, readiness } from '../../engine/conditions.ts';
 import type { ConditionUpdate } from '../../engine/types.ts';
 import { listSome } from '../../kube/wording.ts';
+import { EMPTY_SELECTION, type Hold } from './holds.ts';
 import type { Counts, Installation } from './schema.ts';
 import { type Member, type MemberState, stateOf } from './waves.ts';
-
-/** Why no cluster is given a turn. */
-export interface Hold {
-  reason: string;
-  message: string;
-}
 
 export function countStates(members: readonly Member[]): Counts {
   const counts = { total: members.length, current: 0, updating: 0, waiting: 0, failed: 0, unreachable: 0 };
@@ -30,13 +25,17 @@ export function summarise(
       .map(({ cluster, installation }) => (installation ? describeInstallation(installation) : cluster));
     return `${progress}; ${state}: ${listSome(named.sort(), 3)}`;
   };
+  if (hold === EMPTY_SELECTION) return readiness('stalled', hold.reason, hold.message);
   if (failed > 0) return readiness('stalled', 'ClustersFailed', detail('failed'));
-  if (hold && waiting > 0) return readiness('reconciling', hold.reason, `${progress}; ${hold.message}`);
+  if (hold && waiting + leaving.length > 0)
+    return readiness('reconciling', hold.reason, `${progress}; ${hold.message}`);
   if (updating > 0) return readiness('reconciling', 'RollingOut', detail('updating'));
   if (unreachable > 0) return readiness('reconciling', 'ClustersUnreachable', detail('unreachable'));
   if (waiting > 0) return readiness('reconciling', 'RollingOut', progress);
   if (leaving.length > 0) return removing(leaving);
-  return readiness('ready', 'Current', total > 0 ? progress : 'no FleetCluster matches');
+  const altered = members.filter(({ installation }) => installation?.status?.asWritten === false).length;
+  const remark = altered > 0 ? `; on ${altered}, the next change corrects text that an earlier knockon altered` : '';
+  return readiness('ready', 'Current', total > 0 ? progress + remark : 'no FleetCluster matches');
 }
 
 export function removing(installations: readonly Installation[]): ConditionUpdate[] {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planWave, stateOf, waveSize } from './waves.ts';
+import { planRemovals, planWave, stateOf, waveSize } from './waves.ts';
 
 const revision = (registrationHash, clusterHash = 'c', key = 'k') => ({ key, registrationHash, clusterHash });
 const [v1, v2, v3] = ['1', '2', '3'].map((hash) => revision(hash));
@@ -45,6 +45,27 @@ test('a cluster that is lost after it was healthy halts that change, but not a n
   expect(turns(1, lost(v2), member('b', installed(v1)))).toEqual({});
   expect(turns(1, lost(v2), member('b', undefined))).toEqual({ b: v2 });
   expect(turns(1, lost(v3), member('b', installed(v1), v3))).toEqual({ b: v3 });
+});
+
+test('one failure stops the rest, although places are free', () => {
+  expect(turns(3, member('a', broken(v2)), member('b', installed(v1)), member('c', undefined))).toEqual({});
+  const relapsed = member('a', installed(v2, { phase: 'Failed' }));
+  expect(turns(3, relapsed, member('b', installed(v1)), member('c', undefined))).toEqual({ c: v2 });
+});
+
+test('a fix goes to every broken cluster at once, and to no other', () => {
+  const unhealthy = { phase: 'Failed', conditions: [{ type: 'Healthy', status: 'False', reason: 'Unhealthy' }] };
+  const members = [...'bcd'].map((name) => member(name, installed(v2, unhealthy), v3));
+  expect(turns(1, member('a', installed(v1), v3), ...members)).toEqual({ b: v3, c: v3, d: v3 });
+});
+
+test('removals take the places that changes leave, and none while a cluster has failed', () => {
+  const leavers = [member('z', installed(v1)), member('x', installed(v1), v2, false), member('y', installed(v1))];
+  const going = (size, ...members) => planRemovals(members, leavers, size).map(({ cluster }) => cluster);
+  expect(going(1)).toEqual(['y']);
+  expect(going(1, member('a', installed(v2, { phase: 'Updating', completed: false })))).toEqual([]);
+  expect(going(3, member('a', broken(v2)))).toEqual([]);
+  expect(going(Infinity)).toEqual(['x', 'y', 'z']);
 });
 
 test('a halted rollout stays halted when the key is lost', () => {

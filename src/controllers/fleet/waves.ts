@@ -12,6 +12,9 @@ export interface Member {
   installation: Installation | undefined;
 }
 
+/** A cluster that the registration is to be removed from. */
+export type Leaver = Member & { installation: Installation };
+
 /** The new `spec.revision` of each cluster whose revision changes. */
 export type WaveRevisions = Map<string, Revision | undefined>;
 
@@ -24,7 +27,7 @@ export function waveSize(maxUnavailable: number | string | undefined, clusters: 
   return size >= clusters ? Infinity : Math.max(1, Math.floor(size) || 1);
 }
 
-/** Decides whose turn it is, from hashes and health alone. */
+/** Decides whose turn it is, from hashes and health alone. `size` is what removals under way leave of the wave. */
 export function planWave(members: readonly Member[], size: number): WaveRevisions {
   const turns: WaveRevisions = new Map();
   const outdated = members.filter((member) => isOutdated(member) && !isLeaving(member));
@@ -36,14 +39,34 @@ export function planWave(members: readonly Member[], size: number): WaveRevision
 
   let free = size - members.filter(holdsPlace).length;
   const relapsed = members.filter(hasRelapsed).length;
+  const failed = members.filter(hasFailed);
+  const isHalted = (member: Member): boolean =>
+    wouldLoseOldContent(member) ? failed.length > 0 || free <= relapsed : !failed.every(isFinished) || free <= 0;
   for (const member of outdated.filter(isAnswering).sort(byUrgency)) {
     if (!holdsPlace(member)) {
-      if (free <= (wouldLoseOldContent(member) ? relapsed : 0)) continue;
+      // One that is broken has nothing more to lose, so a fix goes to all of those at once.
+      if (!isBroken(member) && isHalted(member)) continue;
       free--;
     }
     turns.set(member.cluster, member.wanted);
   }
   return turns;
+}
+
+/** How many places the removals that have begun take. */
+export function removalsUnderWay(leavers: readonly Leaver[]): number {
+  return leavers.filter((leaver) => isLeaving(leaver) && isAnswering(leaver)).length;
+}
+
+/** Which of the leavers that are `due` may go now. They get the places that changes leave, after those have had their turns. */
+export function planRemovals(members: readonly Member[], due: readonly Leaver[], size: number): Leaver[] {
+  const waiting = due.filter((leaver) => !isLeaving(leaver)).sort((a, b) => (a.cluster < b.cluster ? -1 : 1));
+  // A cluster that has yet to be probed may be one of these under a new name, to which its objects are handed over.
+  if (members.some(({ reachable }) => reachable === undefined)) return [];
+  if (size === Infinity) return waiting;
+  if (members.some(hasFailed)) return [];
+  const free = size - members.filter((member) => holdsPlace(member) || hasRelapsed(member)).length;
+  return waiting.filter(isAnswering).slice(0, Math.max(0, free));
 }
 
 export function stateOf(member: Member): MemberState {
@@ -69,6 +92,17 @@ function hasRelapsed(member: Member): boolean {
   return (
     hasRegistration(member) && isFinished(member) && !isLeaving(member) && (isUnreachable(member) || isAiling(member))
   );
+}
+
+/** It has been given the present content, and has failed on it. */
+function hasFailed(member: Member): boolean {
+  return !isLeaving(member) && stateOf(member) === 'failed';
+}
+
+/** Its workloads have failed, or have never been healthy on the content that it has. */
+function isBroken({ installation }: Member): boolean {
+  const healthy = installation && findCondition(installation, 'Healthy');
+  return healthy?.status === 'False' && (healthy.reason === 'Unhealthy' || !installation?.status?.completed);
 }
 
 /** A relapse halts the change that went before it, but not a new cluster, nor an edit to one cluster's variables. */

@@ -18,6 +18,7 @@ export const CONDITION_OF: Readonly<Record<string, string>> = {
   ComponentsCustomizationError: 'ProviderInstalled',
   ComponentsPatchError: 'ProviderInstalled',
   EmptyBundle: 'ProviderInstalled',
+  IncompleteRelease: 'ProviderInstalled',
   CertManagerMissing: 'ProviderInstalled',
   Conflict: 'ProviderInstalled',
   InstallFailed: 'ProviderInstalled',

@@ -11,7 +11,9 @@ import { ExplainedError, hasStatus } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { listSome } from '../../kube/wording.ts';
 import type { Runtime } from '../controller.ts';
+import { checkComplete, countKinds, type KindCounts } from './completeness.ts';
 import { customise } from './components.ts';
+import { checkStoredVersions } from './downgrade.ts';
 import { Downloads, dropDownloads } from './download/downloads.ts';
 import { CONDITION_OF } from './failure.ts';
 import { type Inputs, withoutVariableValues } from './inputs.ts';
@@ -60,10 +62,10 @@ export class Installer {
       const installed = provider.object.status?.installedVersion;
       if (installed) action = sameVersion(installed, version) ? 're-install' : 'upgrade';
 
-      const inventory = await this.#deliver(run, release, action);
+      const installedNow = await this.#deliver(run, release, action);
       await dropDownloads(ctx, provider.object, release.kept);
       const resolvedVersion = isResolved ? version : undefined;
-      return { installedVersion: version, resolvedVersion, contract, fingerprint: inputs.fingerprint, inventory };
+      return { installedVersion: version, resolvedVersion, contract, fingerprint: inputs.fingerprint, ...installedNow };
     } catch (error) {
       throw failureOf(error, action === 'upgrade' ? 'ComponentsUpgradeError' : 'InstallFailed', inputs);
     }
@@ -74,7 +76,7 @@ export class Installer {
     try {
       const release = await loadRelease(this.#downloads, run.ctx, run.provider, run.inputs);
       // Saving the inventory on the way clears the fingerprint.
-      return { inventory: await this.#deliver(run, release, 'repair'), fingerprint: run.inputs.fingerprint };
+      return { ...(await this.#deliver(run, release, 'repair')), fingerprint: run.inputs.fingerprint };
     } catch (error) {
       const isOfBundle = error instanceof BundleError || error instanceof RenderError || isNotReady(error);
       throw isOfBundle ? failureOf(error, 'InstallFailed', run.inputs) : error;
@@ -86,12 +88,12 @@ export class Installer {
     this.#downloads.forget(key);
   }
 
-  async #deliver(run: Run, release: Loaded, action: Action): Promise<Inventory> {
+  async #deliver(run: Run, release: Loaded, action: Action): Promise<Pick<ProviderFacts, 'inventory' | 'shipped'>> {
     const { ctx, target, provider, inputs } = run;
-    const plan = await this.#plan(run, release);
+    const { plan, shipped } = await this.#plan(run, release);
     const save = (inventory: Inventory | undefined): Promise<void> =>
       ctx.writeStatus(installingStatus(ctx.object, { ...ctx.learned, inventory }, release.version));
-    if (plan.changes.length === 0) return applyPlan(target, plan, save);
+    if (plan.changes.length === 0) return { shipped, inventory: (await applyPlan(target, plan, save)).inventory };
 
     ctx.checkNotPaused();
     const changes = withoutVariableValues(listSome(plan.changes), inputs.variables);
@@ -103,7 +105,7 @@ export class Installer {
       if (running.length > 0) await stopOldVersion(ctx.client, running);
       const applied = await applyPlan(target, plan, save);
       ctx.delivered(action, EVENT_OF[action], `the ${action} of ${release.version} changed ${changes}`);
-      return applied;
+      return { shipped, inventory: applied.inventory };
     } catch (error) {
       this.#runtime.deliveries.countError(provider.kind.kind, action, error);
       if (error instanceof DryRunStop) throw new DryRunStop(`dry run: would ${action}, and change ${changes}`);
@@ -112,7 +114,10 @@ export class Installer {
   }
 
   /** The render phase, and the dry run. */
-  async #plan({ ctx, target, provider, inputs }: Run, { components }: Loaded): Promise<Plan> {
+  async #plan(
+    { ctx, target, provider, inputs }: Run,
+    { components, version }: Loaded,
+  ): Promise<{ plan: Plan; shipped: KindCounts }> {
     const input = this.#runtime.sources.key.digest(
       components,
       inputs.additionalManifests,
@@ -125,13 +130,19 @@ export class Installer {
     const { objects: shipped, release, additional } = await parsed.result;
     const { namespace, spec, object } = provider;
     if (release.isEmpty && !spec.allowEmpty) throw emptyBundleError([release.name]);
-    const objects = customise(provider, await locate(target, shipped));
-    const { inventory, renderedFrom: before } = object.status ?? {};
+    const located = await locate(target, shipped);
+    await checkStoredVersions(ctx.client, object, version, located);
+    const objects = customise(provider, located);
+    const { inventory, installedVersion, shipped: had, renderedFrom: gave } = object.status ?? {};
     const plan = await planBundle(target, { owner: ownerOf(provider), objects, namespace, inventory });
     const given = spec.additionalManifests ? [release, additional] : [release];
-    if (!spec.allowEmpty) checkNotEmptied(plan, given, before);
+    if (!spec.allowEmpty) {
+      checkNotEmptied(plan, given, gave);
+      const before = had ?? countKinds(inventory ?? [], additional.kinds);
+      checkComplete(plan, { before, now: release.kinds, isSameVersion: sameVersion(installedVersion, version) });
+    }
     ctx.learned.renderedFrom = renderedFrom(given);
-    return plan;
+    return { plan, shipped: release.kinds };
   }
 }
 

@@ -2,6 +2,7 @@ import { conditionHolds } from '../../engine/conditions.ts';
 import { Stalled, Waiting } from '../../engine/not-ready.ts';
 import type { View } from '../../engine/view.ts';
 import { keyOf } from '../../kube/objects.ts';
+import { checkNotTooOld } from './downgrade.ts';
 import { originOf } from './origin.ts';
 import { counts, hasInstalled, type Provider } from './provider.ts';
 import { coreKind, type ProviderKind, type ProviderObject } from './schema.ts';
@@ -16,7 +17,7 @@ export function preflight(provider: Provider, view: View, providerNamespaces: re
   if (spec.version && !isVersion(spec.version)) {
     throw new Stalled('IncorrectVersionFormat', 'spec.version: write it like v1.11.0, or leave it out for the latest');
   }
-  if (spec.version) checkNoDowngrade(provider, spec.version);
+  if (spec.version) checkNotTooOld(object, spec.version);
   if (kind.type === 'core' && name !== CORE_NAME) {
     throw new Stalled('IncorrectCoreProviderNameReason', `metadata.name: a CoreProvider must be named ${CORE_NAME}`);
   }
@@ -46,7 +47,7 @@ export function checkRelease(
   core: ProviderObject | undefined,
 ): void {
   const { kind, name, object } = provider;
-  checkNoDowngrade(provider, version);
+  checkNotTooOld(object, version);
   const coreContract = core?.status?.contract;
   if (kind.type !== 'core' && contract === CURRENT_CONTRACT && coreContract !== CURRENT_CONTRACT) {
     const message = `${version} follows contract ${contract}, and the CoreProvider ${coreContract}; upgrade that first`;
@@ -60,16 +61,6 @@ export function checkRelease(
     throw new Stalled(
       'ComponentsUpgradeError',
       `spec.version: an upgrade may advance ${LONGEST_UPGRADE} minor versions at most; go to v${major}.${minor + LONGEST_UPGRADE} first`,
-    );
-  }
-}
-
-function checkNoDowngrade({ object }: Provider, version: string): void {
-  const installed = object.status?.installedVersion;
-  if (installed && compareSeries(seriesOf(version), seriesOf(installed)) < 0) {
-    throw new Stalled(
-      'UnsupportedProviderDowngradeReason',
-      `spec.version: ${installed} is installed, and cannot go back to ${version}; set the same minor version or a later one`,
     );
   }
 }

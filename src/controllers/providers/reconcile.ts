@@ -1,4 +1,5 @@
 import { checkHealth } from '../../bundles/health.ts';
+import { OrphanMarkers } from '../../bundles/orphaning.ts';
 import type { Target } from '../../bundles/target.ts';
 import { Stalled } from '../../engine/not-ready.ts';
 import { labelsWatchOf } from '../../engine/view.ts';
@@ -29,6 +30,7 @@ export function providerLoop(kind: ProviderKind, runtime: Runtime): DependentLoo
   const { clock, sources } = runtime;
   const { providerNamespaces, resyncPeriod } = runtime.settings;
   const installer = new Installer(runtime);
+  const markers = new OrphanMarkers(kind.resource, runtime.settings.operatorNamespace);
   /** When each provider's objects were last compared with the cluster. */
   const checkedAt = new Map<string, number>();
   const nextCheckIn = (key: string): number => (checkedAt.get(key) ?? -Infinity) + resyncPeriod - clock.elapsed();
@@ -52,6 +54,7 @@ export function providerLoop(kind: ProviderKind, runtime: Runtime): DependentLoo
         throw new Stalled('NamespaceNotAllowed', message);
       }
       const { view } = ctx;
+      await markers.ensure(ctx.client, ctx.object);
       const provider = providerOf(kind, ctx.object, ctx.spec());
       view.list(providerDeployments, { namespace: provider.namespace, term: labelOf(provider) });
       const inputs = inputsOf(
@@ -69,13 +72,17 @@ export function providerLoop(kind: ProviderKind, runtime: Runtime): DependentLoo
     },
     async finalize(ctx) {
       // Elsewhere anyone may have written the inventory, so nothing is deleted on its word.
-      if (isAllowed(ctx)) await uninstall(ctx, targetOf(ctx), { kind, object: ctx.object }, providerNamespaces);
+      if (!isAllowed(ctx)) return undefined;
+      const { client, object } = ctx;
+      await uninstall(ctx, targetOf(ctx), { kind, object }, await markers.isOrphaning(client, object));
+      await markers.drop(client, object);
       return undefined;
     },
     notReady: (ctx, why) => ({ status: failedStatus(ctx.object, ctx.learned, why), requeueAfterMs: resyncPeriod }),
     forget(key) {
       checkedAt.delete(key);
       installer.forget(key);
+      markers.forget(key);
     },
   };
 }

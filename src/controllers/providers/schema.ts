@@ -65,6 +65,14 @@ const statusShape = {
   contract: z.string().optional().describe('The Cluster API contract that it follows.'),
   resolvedVersion: z.string().optional().describe('What "latest" was when knockon looked. It does not look again.'),
   fingerprint: z.string().optional().describe('A keyed digest of what was installed. Absent after a failure.'),
+  availableVersions: z
+    .array(z.string())
+    .optional()
+    .describe('The last two minor versions that ran. It can go back to the older.'),
+  shipped: z
+    .record(z.string(), z.int())
+    .optional()
+    .describe('How many objects of each kind the installed release has.'),
   renderedFrom: renderedFromSchema,
   inventory: inventorySchema,
 };

@@ -3,6 +3,7 @@ import { newCondition, readiness, statusFieldsOf, type StatusUpdate } from '../.
 import { Stalled, Waiting } from '../../engine/not-ready.ts';
 import type { ConditionUpdate } from '../../engine/types.ts';
 import { OwnStatus } from '../own-status.ts';
+import { availableVersionsOf, withAvailable } from './downgrade.ts';
 import { CONDITION_OF } from './failure.ts';
 import type { ProviderFacts, ProviderKind, ProviderObject } from './schema.ts';
 
@@ -24,7 +25,7 @@ const PHASE_CONDITIONS = ['PreflightCheckPassed', 'ProviderInstalled', 'Provider
 /** Written before anything is touched. With no fingerprint, whatever spec comes next is run in full. */
 export function installingStatus(object: ProviderObject, facts: ProviderFacts, version: string): ProviderStatus {
   return {
-    ...statusFieldsOf(object),
+    ...factsOf(object),
     ...facts,
     fingerprint: undefined,
     observedGeneration: object.status?.observedGeneration ?? -1,
@@ -39,7 +40,7 @@ export function failedStatus(object: ProviderObject, facts: ProviderFacts, failu
   const { state, reason, message } = failure;
   const found = [newCondition(CONDITION_OF[reason] ?? 'ProviderInstalled', false, reason, message), PREFLIGHT_PASSED];
   return {
-    ...statusFieldsOf(object),
+    ...factsOf(object),
     ...facts,
     fingerprint: undefined,
     // It advances only when nothing but an edit can help.
@@ -49,8 +50,10 @@ export function failedStatus(object: ProviderObject, facts: ProviderFacts, failu
 }
 
 export function installedStatus(object: ProviderObject, facts: ProviderFacts, health: Health): ProviderStatus {
-  const before = statusFieldsOf(object);
+  const before = factsOf(object);
   const after = { ...before, ...facts };
+  if (health.state === 'healthy' && after.installedVersion)
+    after.availableVersions = withAvailable(after.availableVersions, after.installedVersion);
   const installed = `${after.installedVersion} is installed`;
   const found = [PREFLIGHT_PASSED, newCondition('ProviderInstalled', true, 'ProviderInstalled', installed)];
   if (before.installedVersion && before.installedVersion !== after.installedVersion) {
@@ -63,6 +66,10 @@ export function installedStatus(object: ProviderObject, facts: ProviderFacts, he
     failed: readiness('stalled', 'ComponentsUnhealthy', health.message),
   }[health.state];
   return { ...after, conditions: [...phaseConditions(object, found), ...ready] };
+}
+
+function factsOf(object: ProviderObject): ProviderFacts {
+  return { ...statusFieldsOf(object), availableVersions: availableVersionsOf(object) };
 }
 
 /** For each phase, the first of what was just found, or else what held before. Only the latest failure is shown. */

@@ -1,4 +1,5 @@
-import { removeBundle } from '../../bundles/remove.ts';
+import { describeEntry } from '../../bundles/inventory.ts';
+import { describeRemoved, removeBundle } from '../../bundles/remove.ts';
 import type { Target } from '../../bundles/target.ts';
 import { Waiting } from '../../engine/not-ready.ts';
 import type { View } from '../../engine/view.ts';
@@ -10,20 +11,23 @@ import { dropDownloads } from './download/downloads.ts';
 import { counts, hasInstalled, ownerOf, type Provider, type ProviderContext } from './provider.ts';
 import { providerKinds } from './schema.ts';
 
-/** Removes what the inventory lists, or throws `Waiting`. It needs neither the spec nor any source. */
+/** Removes what the inventory lists or, to `orphan` it, releases it. Otherwise it throws `Waiting`. It needs neither the spec nor any source. */
 export async function uninstall(
   ctx: ProviderContext,
   target: Target,
   provider: Pick<Provider, 'kind' | 'object'>,
-  providerNamespaces: readonly string[],
+  orphan: boolean,
 ): Promise<void> {
   const { kind, object } = provider;
   if (hasInstalled(object)) {
-    if (kind.type === 'core') checkUnneeded(ctx.view, providerNamespaces);
+    if (kind.type === 'core' && !orphan) checkUnneeded(ctx.view, ctx.runtime.settings.providerNamespaces);
     ctx.checkNotPaused();
   }
   try {
-    const held = await removeBundle(target, ownerOf(provider), object.status?.inventory);
+    const removed = await removeBundle(target, ownerOf(provider), object.status?.inventory, () => orphan);
+    const done = describeRemoved(removed);
+    if (done) ctx.event('Normal', 'Removed', `knockon ${done}`);
+    const held = removed.held.map(describeEntry);
     if (held.length > 0) throw new ExplainedError(`waiting for the finalizers of ${listSome(held)}`);
     await dropDownloads(ctx, object);
   } catch (error) {

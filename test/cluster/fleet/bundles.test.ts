@@ -1,5 +1,6 @@
 import { afterAll, describe, test } from 'vitest';
 import { applyPlan } from '../../../src/bundles/apply.ts';
+import { describeEntry } from '../../../src/bundles/inventory.ts';
 import { planBundle } from '../../../src/bundles/plan.ts';
 import { removeBundle } from '../../../src/bundles/remove.ts';
 import { Client } from '../../../src/kube/client.ts';
@@ -26,14 +27,14 @@ function bundleIn(namespace: string, owner = `Test/${namespace}`) {
   };
   const apply = async (planned) => {
     log.length = 0;
-    inventory = await applyPlan(target, planned, async (saved) => log.push(`save ${(inventory = saved).length}`));
+    ({ inventory } = await applyPlan(target, planned, async (saved) => log.push(`save ${(inventory = saved).length}`)));
     return [...log];
   };
   return {
     plan,
     apply,
     install: async (...texts: string[]) => apply(await plan(...texts)),
-    remove: () => removeBundle(target, owner, inventory),
+    remove: async () => (await removeBundle(target, owner, inventory)).held.map(describeEntry),
     get: (resource, name) => client.get(resource, { namespace, name }),
   };
 }
@@ -167,6 +168,44 @@ describe.concurrent('a bundle', () => {
     expect(error.message).toContain(expected);
     expect(error.message).not.toContain('hunter2');
     expect(error.reason).toMatch(/^(Refused|UnknownKind|InvalidBundle)$/);
+  });
+
+  test.for(['pruned', 'removed'])('leaves its data to the next bundle when it is %s', async (how, { expect }) => {
+    const name = `data-${how}`;
+    const storage = 'accessModes: [ReadWriteOnce]';
+    const data = [
+      object('PersistentVolumeClaim', 'claim', `spec: { ${storage}, resources: { requests: { storage: 1Gi } } }`),
+      object('PersistentVolume', name, `spec: { ${storage}, capacity: { storage: 1Gi }, hostPath: { path: /a } }`),
+      object('Secret', 'helm, annotations: { helm.sh/resource-policy: keep }'),
+      object('Secret', 'ours, annotations: { knockon.dev/prune: disabled }'),
+      object('Secret', 'slip, labels: { knockon.dev/prune: Disable }'),
+      web('', 'persistentVolumeClaimRetentionPolicy: { whenDeleted: Delete }').replace('Deployment', 'StatefulSet'),
+    ];
+    const [first, next] = [bundleIn(name), bundleIn(name, 'Test/next')];
+    const liveOf = async ({ plan }) =>
+      (await plan(...data)).steps.map(({ live }) => [live.metadata.uid, live.metadata.deletionTimestamp]);
+    await first.install(...data, object('ConfigMap', 'plain'));
+    const before = await liveOf(first);
+    if (how === 'pruned') await first.install();
+    else expect(await first.remove()).toEqual([]);
+    expect(await first.get(configMaps, 'plain')).toBeUndefined();
+    await next.install(...data);
+    expect((await liveOf(next)).slice(-data.length)).toEqual(before.slice(-data.length));
+    expect((await next.get(secrets, 'helm')).metadata.annotations['knockon.dev/bundle']).toBe('Test/next');
+  });
+
+  test('keeps the other keys of a Secret that is handed over, through repairs and its removal', async ({ expect }) => {
+    const { install, remove, get } = bundleIn('handed');
+    const kubectl = (...args) => cluster.kubectl('-n', 'handed', ...args);
+    const ours = (value) => object('Secret', 's', `stringData: { a: ${value} }`);
+    await install();
+    await kubectl('create', 'secret', 'generic', 's', '--from-literal=a=old', '--from-literal=theirs=kept');
+    await kubectl('annotate', 'secret', 's', 'knockon.dev/bundle=Test/handed');
+    await install(ours('first'));
+    expect(await install(ours('first'))).toEqual([]);
+    await install(ours('second'));
+    await remove();
+    expect((await get(secrets, 's')).data).toEqual({ a: btoa('second'), theirs: btoa('kept') });
   });
 
   test('is removed, custom objects first, and leaves its CRD and namespace to the next', async ({ expect }) => {

@@ -6,7 +6,6 @@ import { afterAll, describe, test } from 'vitest';
 import { installations } from '../../../src/controllers/fleet/pairs.ts';
 import { configMaps, deployments, secrets } from '../../../src/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
-import { FaultProxy } from '../../support/fault-proxy.ts';
 import { startOperator } from '../../support/operator.ts';
 import { until } from '../../support/wait.ts';
 import {
@@ -18,11 +17,11 @@ import {
   hubOn,
   kubeconfigOf,
   manifests,
-  namespaceOf,
   readyOf,
   registration,
   secret,
 } from './hub.ts';
+import { fleetsOn, settings } from './one-server.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'knockon-fleet-'));
 const [certificateFile, keyFile] = ['admin.crt', 'admin.key'].map((name) => join(folder, name));
@@ -38,38 +37,7 @@ const operator = await startOperator(cluster, {
 });
 const hub = hubOn(cluster, operator.namespace);
 
-const settings = (value) => configMap('settings', { value }, '${NS}');
-
-/** A registration `id`, and clusters `id-a`, `id-b`… that are namespaces of one server, each behind its own proxy. */
-async function fleetOf(id: string, letters: string) {
-  const proxies: Record<string, FaultProxy> = {};
-  for (const letter of letters) {
-    const name = `${id}-${letter}`;
-    const proxy = (proxies[letter] = await FaultProxy.start(cluster.access));
-    cluster.onStop(() => proxy.stop());
-    await hub.apply(
-      namespaceOf(name),
-      secret(name, { value: kubeconfigOf(cluster, proxy.url) }, {}),
-      fleetCluster(name, { kubeconfigSecret: { name }, variables: { NS: name } }, { fleet: id }),
-    );
-    await until(async () => (await readyOf(hub.cluster(name))).startsWith('Reachable'));
-  }
-  const get = (resource, letter, name) => client.get(resource, { namespace: `${id}-${letter}`, name });
-  const spec = { clusterSelector: { matchLabels: { fleet: id } }, manifests: [{ configMap: id }] };
-  return {
-    proxies,
-    get,
-    register: (more = {}) => hub.apply(registration(id, { ...spec, ...more })),
-    publish: (...objects) => hub.apply(manifests(id, ...objects)),
-    counts: () => hub.counts(id),
-    ready: () => readyOf(hub.registration(id)),
-    writes: () => Object.values(proxies).flatMap(({ requests }) => requests.filter(({ isWrite }) => isWrite)),
-    /** Each cluster's `settings`. */
-    values: () => Promise.all([...letters].map(async (each) => (await get(configMaps, each, 'settings'))?.data.value)),
-    cut: (letter) => void (proxies[letter].intercept = () => ({ respond: { status: 503 } })),
-    fix: (letter) => void (proxies[letter].intercept = () => undefined),
-  };
-}
+const fleetOf = fleetsOn(cluster, hub);
 
 describe.concurrent('a registration', () => {
   test('copies byte for byte, substitutes, prunes and repairs', async ({ expect }) => {
@@ -346,6 +314,7 @@ describe.concurrent('a cluster', () => {
     cut('c');
     await expect.poll(counts).toEqual({ current: 2, unreachable: 1 });
     await hub.editCluster('leave-a', { metadata: { labels: { fleet: null } } });
+    await expect.poll(values).toEqual([undefined, '1', '1']);
     await hub.deleteCluster('leave-b');
     await hub.deleteCluster('leave-c');
     await expect.poll(values).toEqual([undefined, undefined, '1']);
@@ -360,8 +329,10 @@ describe.concurrent('a cluster', () => {
 });
 
 describe.concurrent('an installation', () => {
-  test('comes back when it is deleted, and a second one for its pair goes', async ({ expect }) => {
-    const { register, publish, counts, values } = await fleetOf('back', 'a');
+  test('comes back when it is deleted, with its objects untouched, and a second one for its pair goes', async ({
+    expect,
+  }) => {
+    const { register, publish, counts, values, writes } = await fleetOf('back', 'a');
     await publish(settings('1'));
     await register();
     await expect.poll(counts).toEqual({ current: 1 });
@@ -373,7 +344,7 @@ describe.concurrent('an installation', () => {
       return found.metadata.uid !== metadata.uid && found.status.phase === 'Current';
     });
     await expect.poll(() => hub.installations('back')).toHaveLength(1);
-    expect(await values()).toEqual(['1']);
+    expect([await values(), writes().length]).toEqual([['1'], 1]);
   });
 
   test('exists once for each pair of long or look-alike names', async ({ expect }) => {
@@ -430,6 +401,7 @@ test('a dry run changes, repairs and removes nothing, here or there', async ({ e
   const before = writes();
   await changed.publish(settings('2'));
   await client.patch(configMaps, { namespace: 'dry-drift-a', name: 'settings' }, { data: { value: 'edited' } });
+  await hub.deleteCluster('dry-delete-a');
   await client.delete(installations, (await hub.installation('dry-delete', 'dry-delete-a')).metadata);
 
   for (const action of ['re-install', 'repair'])

@@ -142,6 +142,8 @@ describe.concurrent('a provider', () => {
     await addon.declare({ version: ' v1.11.0 ' });
     expect((await addon.installs('v1.11.0')).status.resolvedVersion).toBeUndefined();
     expect(await client.get(configMaps, { namespace, name: 'latest-old' })).toBeUndefined();
+    await rollOut(cluster, namespace, 'latest');
+    await addon.reaches('Available');
     await addon.declare({ version: 'v1.9.0' });
     await addon.reaches('UnsupportedProviderDowngradeReason');
   });

@@ -4,7 +4,7 @@ import { isNotReady, Stalled, Waiting } from '../../../engine/not-ready.ts';
 import { applyOwned, findOwned, ownedWatchOf } from '../../../engine/owned.ts';
 import { backOff, MINUTE, SECOND } from '../../../kube/clock.ts';
 import { canonicalJson } from '../../../kube/json.ts';
-import { cutName, keyOf, type ObjectName } from '../../../kube/objects.ts';
+import { cutName, keyOf, type KubeObject, type ObjectName } from '../../../kube/objects.ts';
 import { configMaps } from '../../../kube/resources.ts';
 import { GROUP } from '../../../names.ts';
 import { dataOf } from '../../../sources/content.ts';
@@ -107,7 +107,11 @@ export async function dropDownloads(
   object: ProviderObject,
   keep?: ObjectName,
 ): Promise<void> {
-  for (const { metadata } of view.list(keptDownloads, { term: object.metadata.uid }))
+  const { namespace, uid } = object.metadata;
+  // Its owner reference is gone if the provider is being deleted with --cascade=orphan.
+  const where = ({ metadata }: KubeObject): boolean =>
+    metadata.annotations?.[keptDownloads.appliedAnnotation]?.startsWith(`${uid}:`) === true;
+  for (const { metadata } of view.list(keptDownloads, { namespace, where }))
     if (metadata.name !== keep?.name) await client.delete(configMaps, metadata);
 }
 

@@ -1,0 +1,92 @@
+// A cluster's health, with what a knockon that runs there says of its workloads. Kubernetes alone does not show that
+// an app has rejected a reload, or that a change was rolled back.
+import type { Deployment } from 'kubernetes-types/apps/v1.js';
+import { checkHealth, type Health, isJudged, worstOf } from '../../bundles/health.ts';
+import {
+  describeEntry,
+  groupKindOf,
+  identityOf,
+  type Inventory,
+  type InventoryEntry,
+} from '../../bundles/inventory.ts';
+import { isKeyed } from '../../bundles/retention.ts';
+import { readInstalled, type Target } from '../../bundles/target.ts';
+import { RECORD } from '../../delivery/record.ts';
+import { workloadStatusOf } from '../../delivery/workload-state/index.ts';
+import { unlessStatus } from '../../kube/errors.ts';
+import type { KubeObject } from '../../kube/objects.ts';
+import { daemonSets, deployments, groupOf, statefulSets } from '../../kube/resources.ts';
+import { shorten } from '../../kube/wording.ts';
+import { podReferences } from '../../sources/pod-references.ts';
+
+export interface TargetHealth extends Health {
+  /** Whether a knockon on the cluster looks after a workload that the bundle may affect. */
+  isFollowed: boolean;
+}
+
+/** Pods lack the change because their owner wants it so. Nothing has failed, but nothing has tried the change either. */
+const AWAITS_A_PERSON = ['Notify', 'RolloutPaused', 'OnDelete', 'Partitioned', 'ChangedBeforeAdoption'];
+
+export async function healthOn(target: Target, inventory: Inventory = []): Promise<TargetHealth> {
+  let isFollowed = false;
+  const judge = (live: KubeObject): Health | undefined => {
+    isFollowed ||= live.metadata.annotations?.[RECORD] !== undefined;
+    return deliveryHealth(live);
+  };
+  const own = await checkHealth(target, inventory, judge);
+  if (own.state !== 'healthy') return { ...own, isFollowed };
+
+  const problems: Health[] = [];
+  const add = (entry: InventoryEntry, { state, message }: Health): void =>
+    void problems.push({ state, message: `${describeEntry(entry)}: ${message}` });
+  for (const entry of inventory.filter(mayBeOtherWorkload)) {
+    const found = await readInstalled(target, entry, { metadataOnly: true });
+    const problem = found && judge(found.live);
+    if (problem) add(entry, problem);
+  }
+  for await (const { entry, live, readsBundle } of workloadsBeside(target, inventory)) {
+    const problem = judge(live);
+    if (problem && (await readsBundle())) add(entry, problem);
+  }
+  return { ...worstOf(problems), isFollowed };
+}
+
+/** Undefined if the workload is current, or no knockon looks after it. */
+export function deliveryHealth({ metadata }: KubeObject): Health | undefined {
+  const { state, reason = '' } = workloadStatusOf(metadata.annotations?.[RECORD]) ?? {};
+  if (state === undefined || state === 'Current') return undefined;
+  const hasFailed = state === 'Blocked' || (state === 'Stale' && !AWAITS_A_PERSON.includes(reason));
+  return {
+    state: hasFailed ? 'failed' : 'progressing',
+    message: `the knockon on that cluster reports ${state} (${shorten(reason, 64)})`,
+  };
+}
+
+/** A CronJob, or a custom kind such as a Rollout. */
+function mayBeOtherWorkload(entry: InventoryEntry): boolean {
+  const group = groupOf(entry.apiVersion);
+  const isCustom = group.includes('.') && !group.endsWith('.k8s.io');
+  return !isJudged(entry) && (isCustom || groupKindOf(entry) === 'CronJob.batch');
+}
+
+/** The workloads that others installed next to the bundle's Secrets and ConfigMaps, as far as we may list them. */
+async function* workloadsBeside(
+  { client }: Target,
+  inventory: Inventory,
+): AsyncGenerator<{ entry: InventoryEntry; live: KubeObject; readsBundle: () => Promise<boolean> }> {
+  const ours = new Set(inventory.map(identityOf));
+  for (const namespace of new Set(inventory.filter(isKeyed).flatMap((entry) => entry.namespace ?? []))) {
+    for (const resource of [deployments, statefulSets, daemonSets]) {
+      const listing = client.list<KubeObject>(resource, { namespace, metadataOnly: true });
+      for (const live of (await unlessStatus(listing, 403)) ?? []) {
+        const entry = { apiVersion: resource.apiVersion, kind: resource.kind, namespace, name: live.metadata.name };
+        const readsBundle = async (): Promise<boolean> => {
+          const whole = await unlessStatus(client.get<KubeObject & Pick<Deployment, 'spec'>>(resource, entry), 403);
+          const references = podReferences(whole?.spec?.template.spec, namespace);
+          return references.some(({ source }) => ours.has(identityOf({ apiVersion: 'v1', ...source })));
+        };
+        if (!ours.has(identityOf(entry))) yield { entry, live, readsBundle };
+      }
+    }
+  }
+}
