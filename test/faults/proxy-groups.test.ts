@@ -104,7 +104,7 @@ testUnderFaults('proxy-groups', cluster, {
           rules: (await group.get(roles)).rules,
           traffic: (await group.get(configMaps, '-egress-config')).data,
           devices: [...server.devices.values()].map(({ hostname }) => hostname),
-          status: (await group.read()).status.devices,
+          status: (await group.read()).status.devices.map((device) => ({ ...device, machineKey: 'random' })),
           keys: { made: server.keys.length, open: server.openKeys.length },
           keyInConfig: 'AuthKey' in (await group.config(0)),
         };

@@ -27,13 +27,21 @@ export interface IssuedKey {
   revoked: boolean;
 }
 
+export interface Device {
+  id: string;
+  hostname: string;
+  machineKey?: string;
+  addresses: string[];
+  tags: string[];
+}
+
 export const random = () => randomBytes(12).toString('hex');
 
 /** What the stand-ins for Tailscale and Headscale share: a tailnet's keys and devices, and a record of each API call. */
 export abstract class ControlServer {
   readonly calls: ApiCall[] = [];
   readonly keys: IssuedKey[] = [];
-  readonly devices = new Map<string, { id: string; hostname: string; addresses: string[]; tags: string[] }>();
+  readonly devices = new Map<string, Device>();
   /** Every credential, token and key that it has known, for tests that look for leaks. */
   readonly secrets = new Set<string>();
   /** Runs before each API call, and may answer in its place. `hang up` breaks the connection. */
@@ -78,21 +86,32 @@ export abstract class ControlServer {
     return this.keys.filter(({ used, revoked, expiresAt }) => !used && !revoked && expiresAt > Date.now());
   }
 
-  /** With a known `id` it renames that device. Otherwise it uses up the key. Undefined: refused. */
-  login({ id, key, hostname }: { id?: string; key?: string; hostname: string }) {
+  /** With the `id` and machine key of a device it renames that device. Otherwise it uses up the key. Undefined: refused. */
+  login({ id, key, hostname, machineKey }: { id?: string; key?: string; hostname: string; machineKey?: string }) {
     const known = this.devices.get(id ?? '');
     const fqdn = this.baseDomain ? `${hostname}.${this.baseDomain}.` : hostname;
-    if (known) return Object.assign(known, { hostname, fqdn });
+    if (known && known.machineKey === machineKey) return Object.assign(known, { hostname, fqdn });
     const issued = this.openKeys.find((each) => each.key === key);
     if (!issued) return undefined;
     issued.used = true;
+    return Object.assign(this.addDevice({ hostname, machineKey, tags: issued.tags }), { fqdn });
+  }
+
+  /** Starts again with an empty database, in which the same ids and addresses are given out anew. */
+  rebuild(): void {
+    this.devices.clear();
+    this.keys.length = 0;
+    this.#logins = 0;
+  }
+
+  addDevice(fields: Omit<Device, 'id' | 'addresses'>): Device {
     const serial = ++this.#logins;
-    const device = { id: this.deviceId(serial), hostname, fqdn, addresses: [`100.64.0.${serial}`], tags: issued.tags };
+    const device = { id: this.deviceId(serial), addresses: [`100.64.0.${serial}`], ...fields };
     this.devices.set(device.id, device);
     return device;
   }
 
-  protected issue(id: string, key: string, tags: string[], expiresAt: number): void {
+  issue(id: string, key: string, tags: string[], expiresAt: number): void {
     this.secrets.add(key);
     this.keys.push({ id, key, tags, expiresAt, used: false, revoked: false });
   }

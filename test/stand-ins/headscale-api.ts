@@ -7,12 +7,15 @@ const keyRequest = z.strictObject({
   expiration: z.iso.datetime().optional(),
   aclTags: z.array(z.string().regex(/^tag:[a-z0-9-]+$/)).min(1),
 });
+const tagsRequest = z.strictObject({ tags: keyRequest.shape.aclTags });
 const expiryRequest = z.strictObject({ id: z.string().regex(/^\d+$/) });
 
 const failure = (status: number, code: number, message: string): Reply => ({
   status,
   body: { code, message, details: [] },
 });
+
+const nodeOf = ({ id, machineKey, hostname, tags }) => ({ id, machineKey, name: hostname, givenName: hostname, tags });
 
 /** Headscale 0.29's HTTP API, version 1, from its source. */
 export class HeadscaleApi extends ControlServer {
@@ -34,13 +37,21 @@ export class HeadscaleApi extends ControlServer {
       this.revoke(data.id);
       return { status: 200, body: {} };
     }
-    if (route === 'GET /api/v1/node')
-      return {
-        status: 200,
-        body: { nodes: [...this.devices.values()].map(({ id, hostname }) => ({ id, name: hostname })) },
-      };
-    const node = /^DELETE \/api\/v1\/node\/(\d+)$/.exec(route)?.[1];
-    if (node) return this.devices.delete(node) ? { status: 200, body: {} } : failure(404, 5, 'node not found');
+    if (route === 'GET /api/v1/preauthkey') {
+      const preAuthKeys = this.keys.map(({ id, key }) => ({ id, key: `${key.slice(0, 23)}-***` }));
+      return { status: 200, body: { preAuthKeys } };
+    }
+    if (route === 'GET /api/v1/node') return { status: 200, body: { nodes: [...this.devices.values()].map(nodeOf) } };
+    const [, id, below] = /^\/api\/v1\/node\/(\d+)(\/tags)?$/.exec(call.path) ?? [];
+    const device = this.devices.get(id);
+    if (id && !device) return failure(404, 5, 'node not found');
+    if (device && !below && call.method === 'GET') return { status: 200, body: { node: nodeOf(device) } };
+    if (device && !below && call.method === 'DELETE') return (this.devices.delete(id), { status: 200, body: {} });
+    if (device && below && call.method === 'POST') {
+      const { data, error } = tagsRequest.safeParse(jsonOf(call));
+      if (!data) return failure(400, 3, error.message);
+      return { status: 200, body: { node: nodeOf(Object.assign(device, data)) } };
+    }
     // Not 404, which would pass for a deletion that is done.
     return failure(501, 12, `no route ${route}`);
   }
@@ -48,7 +59,7 @@ export class HeadscaleApi extends ControlServer {
   #createKey(call: ApiCall): Reply {
     const { data, error } = keyRequest.safeParse(jsonOf(call));
     if (!data) return failure(400, 3, error.message);
-    const [id, key] = [String(this.keys.length + 1), `hskey-auth-${random()}`];
+    const [id, key] = [String(this.keys.length + 1), `hskey-auth-${random().slice(0, 12)}-${random()}`];
     // A key with no expiration is stored with the zero time.
     this.issue(id, key, data.aclTags, data.expiration ? Date.parse(data.expiration) : 0);
     return { status: 200, body: { preAuthKey: { id, key, used: false, ...data } } };

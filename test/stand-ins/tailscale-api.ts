@@ -25,6 +25,16 @@ const keyRequest = z.strictObject({
 
 const failure = (status: number, message: string): Reply => ({ status, body: { message } });
 
+/** `id` is an older, numeric id, which a pod never reports. */
+const deviceOf = ({ id: nodeId, machineKey, hostname, tags }) => ({
+  id: '92960230385',
+  nodeId,
+  machineKey,
+  hostname,
+  name: `${hostname}.example.ts.net`,
+  tags,
+});
+
 /** Tailscale's HTTP API, version 2, from its reference. */
 export class TailscaleApi extends ControlServer {
   readonly type = 'tailscale';
@@ -57,14 +67,22 @@ export class TailscaleApi extends ControlServer {
     if (route === 'POST /api/v2/oauth/token') return this.#token(call);
     if (!this.#accepts(call.headers.authorization ?? '')) return failure(401, 'API token invalid');
     if (route === 'POST /api/v2/tailnet/-/keys') return this.#createKey(call);
-    if (route === 'GET /api/v2/tailnet/-/devices') {
-      // `id` is an older, numeric id, which a pod never reports.
-      const devices = [...this.devices.keys()].map((nodeId, index) => ({ id: String(index), nodeId }));
-      return { status: 200, body: { devices } };
-    }
-    const [, key, device] = /^DELETE \/api\/v2\/(?:tailnet\/-\/keys\/(\w+)|device\/(\w+))$/.exec(route) ?? [];
+    if (route === 'GET /api/v2/tailnet/-/devices')
+      return { status: 200, body: { devices: [...this.devices.values()].map(deviceOf) } };
+    const key = /^DELETE \/api\/v2\/tailnet\/-\/keys\/(\w+)$/.exec(route)?.[1];
     if (key) return this.revoke(key) ? { status: 200 } : failure(404, 'not found');
-    if (device) return this.devices.delete(device) ? { status: 200 } : failure(404, 'not found');
+    const [, id, below] = /^\/api\/v2\/device\/(\w+)(\/tags)?$/.exec(call.path) ?? [];
+    const device = this.devices.get(id);
+    if (id && !device) return failure(404, 'not found');
+    if (device && !below && call.method === 'GET') return { status: 200, body: deviceOf(device) };
+    if (device && !below && call.method === 'DELETE') return (this.devices.delete(id), { status: 200 });
+    if (device && below && call.method === 'POST') {
+      const { tags } = jsonOf(call);
+      if (!tags.every((tag) => this.ownedTags.includes(tag)))
+        return failure(400, `requested tags [${tags}] are invalid or not permitted`);
+      device.tags = tags;
+      return { status: 200 };
+    }
     // Not 404, which would pass for a deletion that is done.
     return failure(405, `no route ${route}`);
   }

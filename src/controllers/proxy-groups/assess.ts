@@ -5,6 +5,7 @@ import type { ConditionUpdate } from '../../engine/types.ts';
 import { statefulSetRollout } from '../../kube/rollout.ts';
 import { listSome, nameSome } from '../../kube/wording.ts';
 import { predates } from './change-mark.ts';
+import { type DeviceFault, faultOf, hasOutdatedTags, tagsBeyond } from './device-faults.ts';
 import { reportsAll, sameTarget } from './egress-targets.ts';
 import type { Device } from './group-schema.ts';
 import type { Observed, Replica } from './observe.ts';
@@ -19,8 +20,9 @@ export interface AssessInput {
   wanted: number;
   /** The devices that the status has now. */
   knownDevices: readonly Device[];
-  /** The ids of those that the control server no longer has. */
-  missingDevices?: readonly string[] | undefined;
+  faults?: readonly DeviceFault[] | undefined;
+  /** Those of the spec, if it is valid. */
+  tags?: readonly string[] | undefined;
   obstacle: Stalled | Waiting | undefined;
   /** Whether a pod is still to be nudged. */
   refreshing: boolean;
@@ -48,10 +50,13 @@ export function assess(input: AssessInput): Assessment {
     input.obstacle ??
     missingVerdict(kept, input) ??
     failingVerdict(kept, input) ??
+    extraTagsVerdict(kept, input) ??
     staleVerdict(stale, input) ??
     unresolvedVerdict(kept, input) ??
     progress(input, running, count, dueAt);
-  const { state, reason, message } = verdict;
+  const { state, reason } = verdict;
+  const untagged = kept.filter((replica) => awaitsTags(replica, input)).map(({ name }) => name);
+  const message = verdict.message + (untagged.length > 0 ? `; spec.tags has not reached ${nameSome(untagged)}` : '');
   const availabilityReason =
     wanted === 0 ? 'ScaledToZero' : running === wanted ? 'ProxyGroupAvailable' : 'ProxyGroupCreating';
   return {
@@ -70,9 +75,23 @@ function isRunning({ pod, state }: Replica): boolean {
   return Boolean(pod?.ready && state.deviceId && state.hostname);
 }
 
-/** A replica that has asked for a new key is being seen to, and knockon itself has deleted its device. */
-function isDeviceMissing({ state }: Replica, { missingDevices = [] }: AssessInput): boolean {
-  return state.deviceId !== undefined && state.failedKey === undefined && missingDevices.includes(state.deviceId);
+function isDeviceMissing(replica: Replica, { faults }: AssessInput): boolean {
+  return faultOf(replica, faults)?.missing ?? false;
+}
+
+function awaitsTags(replica: Replica, input: AssessInput): boolean {
+  return input.tags !== undefined && hasOutdatedTags(replica, input.tags) && !isDeviceMissing(replica, input);
+}
+
+/** Tags that knockon did not give, or gave before it kept track of them. */
+function extraTagsVerdict(kept: readonly Replica[], input: AssessInput): Readiness | undefined {
+  const found = kept.flatMap((replica) => {
+    const extra = tagsBeyond(faultOf(replica, input.faults)?.extraTags ?? [], input.tags ?? []);
+    return extra.length > 0 && !awaitsTags(replica, input) ? `${replica.name} has ${nameSome(extra)}` : [];
+  });
+  if (found.length === 0) return undefined;
+  const message = `${listSome(found)}, which spec.tags lacks; take that off on the control server, or add it to spec.tags`;
+  return { state: 'stalled', reason: 'ExtraTags', message };
 }
 
 function missingVerdict(kept: readonly Replica[], input: AssessInput): Readiness | undefined {
@@ -161,6 +180,7 @@ function progress(input: AssessInput, running: number, count: string, dueAt: num
   const behind = replicas.filter(({ carries }) => egress && !reportsAll(carries, egress)).map(({ name }) => name);
   if (behind.length > 0)
     return working('Refreshing', `waiting for ${nameSome(behind)} to report the present egress targets`);
+  if (replicas.some((replica) => awaitsTags(replica, input))) return working('Refreshing', 'the devices are being tagged');
   if (refreshing) return working('Refreshing', 'the replicas are being refreshed in place');
   if (dueAt < Infinity) return working('Refreshing', 'waiting for a replica to give its version');
   return { state: 'ready', reason: 'ProxyGroupReady', message: count };
@@ -174,10 +194,12 @@ function deviceOf(replica: Replica, stale: boolean, input: AssessInput): Device 
   return {
     replica: ordinal,
     id: state.deviceId,
+    machineKey: state.machineKey,
     hostname: state.hostname,
     tailnetIPs: state.addresses,
     capabilityVersion: versionOf(replica),
     stale: stale || undefined,
     missing: isDeviceMissing(replica, input) || undefined,
+    extraTags: faultOf(replica, input.faults)?.extraTags,
   };
 }

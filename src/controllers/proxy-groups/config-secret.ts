@@ -10,6 +10,7 @@ import { replicaName } from './names.ts';
 /** containerboot takes the newest `cap-N` that it understands, and every supported image understands this one. */
 export const CONFIG_FILE = 'cap-106.hujson';
 const KEY_FACTS = 'knockon.dev/auth-key';
+const TAGS = 'knockon.dev/tags';
 
 const keyFactsSchema = z.object({
   id: idSchema,
@@ -25,6 +26,8 @@ export interface ReplicaConfig {
   /** tailscaled's config without the auth key. */
   settings: JsonObject | undefined;
   key: AuthKey | undefined;
+  /** The tags that its key or its device was last given. */
+  tags: readonly string[] | undefined;
   changed: ChangeMark | undefined;
   reconfigured: ChangeMark | undefined;
 }
@@ -54,18 +57,20 @@ export function readConfig(secret: (KubeObject & { data?: Record<string, string>
   return {
     settings: isJsonObject(file) ? settings : undefined,
     key: facts && typeof value === 'string' ? { ...facts, value } : undefined,
+    tags: secret?.metadata.annotations?.[TAGS]?.split(','),
     changed: readMark(secret, CHANGED),
     reconfigured: readMark(secret, RECONFIGURED),
   };
 }
 
-export function formatConfig({ settings, key, changed, reconfigured }: ReplicaConfig): {
+export function formatConfig({ settings, key, tags, changed, reconfigured }: ReplicaConfig): {
   annotations: Record<string, string | undefined>;
   data: Record<string, string>;
 } {
   return {
     annotations: {
       [KEY_FACTS]: key && canonicalJson({ ...key, value: undefined }),
+      [TAGS]: tags?.join(),
       [CHANGED]: formatMark(changed),
       [RECONFIGURED]: formatMark(reconfigured),
     },

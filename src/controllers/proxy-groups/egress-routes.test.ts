@@ -4,6 +4,7 @@ import { planRoutes } from './egress-routes.ts';
 const wanted = { address: 'db.ts.net', ports: 'new' };
 const replica = (name, target = {}, pod = {}) => ({
   name,
+  ordinal: 0,
   pod: { metadata: {}, ready: true, ...pod },
   state: { deviceId: name },
   carries: new Map(target ? [['db', { ...wanted, resolved: true, ...target }]] : []),
@@ -20,6 +21,6 @@ it.each([
   ['none while all have its earlier ports', [replica('a', old), replica('b', old)], 'a,b'],
   ['none while only an unready one has the new ports', [replica('a', {}, { ready: false }), replica('b', old)], 'a,b'],
 ])("a target's Service leaves out %s", (_name, replicas, routed) => {
-  const routes = planRoutes({ replicas, egress: new Map([['db', wanted]]) }, ['deleted']);
+  const routes = planRoutes({ replicas, egress: new Map([['db', wanted]]) }, [{ replica: 0, id: 'deleted', missing: true }]);
   expect([...routes].flatMap(([name, services]) => (services.includes('db') ? name : [])).join()).toBe(routed);
 });

@@ -3,6 +3,7 @@
 import type { Client } from '../../kube/client.ts';
 import { hasStatus } from '../../kube/errors.ts';
 import { pods } from '../../kube/resources.ts';
+import { type DeviceFault, faultOf } from './device-faults.ts';
 import { sameTarget } from './egress-targets.ts';
 import { ROUTE_LABEL_PREFIX } from './names.ts';
 import type { Observed, Replica } from './observe.ts';
@@ -10,11 +11,11 @@ import type { Observed, Replica } from './observe.ts';
 /** The Services that should send traffic to each replica, by the replica's name. */
 export function planRoutes(
   { replicas, egress }: Pick<Observed, 'replicas' | 'egress'>,
-  missingDevices: readonly string[],
+  faults: readonly DeviceFault[],
 ): Map<string, string[]> {
   const routes = new Map(replicas.map(({ name }): [string, string[]] => [name, []]));
   const usable = replicas.filter(
-    ({ pod, state }) => pod && !pod.metadata.deletionTimestamp && !missingDevices.includes(state.deviceId ?? ''),
+    (replica) => replica.pod && !replica.pod.metadata.deletionTimestamp && !faultOf(replica, faults)?.missing,
   );
   for (const [service, wanted] of egress ?? []) {
     const reaching = usable.filter(({ carries }) => {
@@ -28,10 +29,10 @@ export function planRoutes(
   return routes;
 }
 
-export async function keepRoutes(client: Client, observed: Observed, missingDevices: readonly string[]): Promise<void> {
+export async function keepRoutes(client: Client, observed: Observed, faults: readonly DeviceFault[]): Promise<void> {
   // While the ConfigMap is being put back, the pods keep the rules that they have.
   if (!observed.egress) return;
-  const routes = planRoutes(observed, missingDevices);
+  const routes = planRoutes(observed, faults);
   for (const replica of observed.replicas) await label(client, replica, routes.get(replica.name) ?? []);
 }
 

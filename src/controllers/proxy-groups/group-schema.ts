@@ -127,7 +127,7 @@ const specSchema = withRules(
       .min(1)
       .max(64)
       .default(['tag:k8s'])
-      .describe('The tags of new devices. An edit leaves existing devices as they are.'),
+      .describe('The tags of the devices. An edit replaces the tags of those that exist.'),
     hostnamePrefix: z
       .string()
       .regex(/^[a-z0-9][a-z0-9-]{0,61}$/)
@@ -158,6 +158,7 @@ const specSchema = withRules(
 const deviceSchema = z.object({
   replica: z.int().describe("The replica's ordinal."),
   id: z.string().describe('What the control server calls the device.'),
+  machineKey: z.string().optional().describe('Its public key, by which knockon knows that the device is its own.'),
   hostname: z.string().optional().describe('Its name on the tailnet.'),
   tailnetIPs: z.array(z.string()).optional().describe('Its addresses on the tailnet.'),
   capabilityVersion: z
@@ -166,6 +167,7 @@ const deviceSchema = z.object({
     .describe('The capability version of its pod. From 110 (Tailscale 1.80), a pod reloads its config.'),
   stale: z.boolean().optional().describe('Whether it may still run an earlier config.'),
   missing: z.boolean().optional().describe('Whether the control server no longer has it.'),
+  extraTags: z.array(z.string()).optional().describe('Tags that it has on the control server, and the spec lacks.'),
 });
 
 export const proxyGroups = defineOwnKind({

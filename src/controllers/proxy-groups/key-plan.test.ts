@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { KEY_LIFETIME, planKey, REISSUE_INTERVAL, unusedKeyId } from './key-plan.ts';
+import { KEY_LIFETIME, planKey, REISSUE_INTERVAL, unusedKey } from './key-plan.ts';
 
 const key = { id: 'k1', value: 'one', issuedAt: 0 };
 const reissued = { ...key, replaces: 'old' };
@@ -16,9 +16,9 @@ it.each([
     undefined,
     { deviceId: 'd', failedKey: '' },
     0,
-    { action: 'mint', replaces: 'd', deleteDevice: 'd' },
+    { action: 'mint', replaces: 'd', deleteDevice: { id: 'd' } },
   ],
-  ['a failed key is revoked', key, { failedKey: 'one' }, 0, { action: 'mint', replaces: '', revokeKey: 'k1' }],
+  ['a failed key is revoked', key, { failedKey: 'one' }, 0, { action: 'mint', replaces: '', revokeKey: key }],
   ['a request is answered once', reissued, { deviceId: 'old', failedKey: 'zero' }, 0, keep],
   ['a second request waits', reissued, { failedKey: 'one' }, 1, { action: 'keep', until: REISSUE_INTERVAL }],
   ['the old device is no login', reissued, { deviceId: 'old' }, 0, keep],
@@ -29,7 +29,7 @@ it.each([
 });
 
 it('only a key that could still be used is worth revoking', () => {
-  expect(unusedKeyId(key, {}, 0)).toBe('k1');
-  expect(unusedKeyId(key, {}, KEY_LIFETIME)).toBeUndefined();
-  expect(unusedKeyId(key, { deviceId: 'd' }, 0)).toBeUndefined();
+  expect(unusedKey(key, {}, 0)).toBe(key);
+  expect(unusedKey(key, {}, KEY_LIFETIME)).toBeUndefined();
+  expect(unusedKey(key, { deviceId: 'd' }, 0)).toBeUndefined();
 });

@@ -1,5 +1,6 @@
 import { HOUR, SECOND } from '../../kube/clock.ts';
 import type { AuthKey } from './config-secret.ts';
+import { type DeviceIdentity, identityOf } from './own-device.ts';
 import type { ReplicaState } from './state-secret.ts';
 
 /** Long enough for a node to be added and an image pulled; short, since a crash can lose track of a key. */
@@ -11,24 +12,24 @@ export type KeyPlan =
   /** The replica has logged in. */
   | { action: 'drop' }
   | { action: 'keep'; until: number }
-  | { action: 'mint'; replaces: AuthKey['replaces']; deleteDevice?: string | undefined; revokeKey?: string };
+  | { action: 'mint'; replaces: AuthKey['replaces']; deleteDevice?: DeviceIdentity | undefined; revokeKey?: AuthKey };
 
 export function planKey(key: AuthKey | undefined, state: ReplicaState, now: number): KeyPlan {
   if (hasLoggedIn(key, state)) return { action: 'drop' };
   const asks = state.failedKey !== undefined;
   const mint: KeyPlan = asks
-    ? { action: 'mint', replaces: state.deviceId ?? '', deleteDevice: state.deviceId }
+    ? { action: 'mint', replaces: state.deviceId ?? '', deleteDevice: identityOf(state) }
     : { action: 'mint', replaces: key?.replaces };
   if (!key || !isUsable(key, now)) return mint;
   if (state.failedKey !== key.value) return { action: 'keep', until: key.issuedAt + KEY_LIFETIME };
 
   const due = key.replaces === undefined ? now : key.issuedAt + REISSUE_INTERVAL;
-  return now < due ? { action: 'keep', until: due } : { ...mint, revokeKey: key.id };
+  return now < due ? { action: 'keep', until: due } : { ...mint, revokeKey: key };
 }
 
-/** The id of a key that could still admit a device, and that nobody has used. */
-export function unusedKeyId(key: AuthKey | undefined, state: ReplicaState, now: number): string | undefined {
-  return key && isUsable(key, now) && !hasLoggedIn(key, state) ? key.id : undefined;
+/** The key, if it could still admit a device, and nobody has used it. */
+export function unusedKey(key: AuthKey | undefined, state: ReplicaState, now: number): AuthKey | undefined {
+  return key && isUsable(key, now) && !hasLoggedIn(key, state) ? key : undefined;
 }
 
 export function isUsable(key: AuthKey, now: number): boolean {

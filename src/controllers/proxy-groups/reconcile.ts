@@ -21,7 +21,7 @@ import { owned } from './watches.ts';
 import { type GroupContext, Work } from './work.ts';
 
 type Status = NonNullable<ProxyGroup['status']>;
-type Progress = Pick<Findings, 'refreshing' | 'retired' | 'missingDevices'>;
+type Progress = Pick<Findings, 'refreshing' | 'retired' | 'faults'>;
 
 export function groupLoop({ clock, settings }: Runtime): DependentLoop<GroupSpec, Status> {
   const sessions = new ControlSessions(clock, settings.proxyEnv);
@@ -40,7 +40,7 @@ export function groupLoop({ clock, settings }: Runtime): DependentLoop<GroupSpec
     needsFinalizer: ({ object }) => essentialsSchema.safeParse(object.spec).success,
     async reconcile(ctx) {
       // Neither a pause nor a bad spec may hold this up: a pod that was replaced meanwhile would get no traffic.
-      await keepRoutes(ctx.client, observe(ctx.view, ctx.object), devices.missing(ctx.object));
+      await keepRoutes(ctx.client, observe(ctx.view, ctx.object), devices.faults(ctx.object));
       const work = await begin(ctx);
       return conclude(ctx, work, await keepUp(work, ctx.spec('ProxyGroupInvalid'), devices));
     },
@@ -51,7 +51,7 @@ export function groupLoop({ clock, settings }: Runtime): DependentLoop<GroupSpec
     },
     notReady(ctx, why) {
       const obstacle = why.reason === 'NotOurs' ? new Stalled('NameTaken', why.message) : why;
-      return report(ctx, { wanted: wantedReplicas(ctx.object), obstacle, missingDevices: devices.missing(ctx.object) });
+      return report(ctx, { wanted: wantedReplicas(ctx.object), obstacle, faults: devices.faults(ctx.object) });
     },
     forget(name) {
       sessions.forget(name);
@@ -85,8 +85,8 @@ async function keepUp(work: Work, spec: GroupSpec, devices: DeviceChecks): Promi
   await provision(work, { spec, proxyClass }, observed);
   const refreshing = await refreshPods(work, observed);
   const retired = await retire(work, observed, spec.replicas);
-  await devices.runIfDue(work, observed);
-  return { refreshing, retired, missingDevices: devices.missing(work.group) };
+  await devices.run(work, observed, spec);
+  return { refreshing, retired, faults: devices.faults(work.group) };
 }
 
 /** Gives undefined once the devices are gone. What is left then goes with its owner. */

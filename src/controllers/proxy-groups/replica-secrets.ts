@@ -6,6 +6,7 @@ import { type AuthKey, formatConfig, readConfig } from './config-secret.ts';
 import type { GroupSpec } from './group-schema.ts';
 import { isUsable, KEY_LIFETIME, type KeyPlan, planKey } from './key-plan.ts';
 import { configSecretName, replicaName } from './names.ts';
+import { deleteOwnDevice, hasOwnDevice, identityOf } from './own-device.ts';
 import { readState, type ReplicaState } from './state-secret.ts';
 import { owned } from './watches.ts';
 import type { Work } from './work.ts';
@@ -37,7 +38,9 @@ export async function keepReplicaSecrets(
   const differs = !sameJson(before.settings, settings);
   const hasNewKey = key !== undefined && key.id !== before.key?.id;
   const mark = differs || hasNewKey ? await markOf(work, name, statefulSet) : undefined;
-  const config = { settings, key, changed: mark ?? before.changed, reconfigured: differs ? mark : before.reconfigured };
+  // Where nothing says what the device was given, the periodic check finds any tag too many.
+  const tags = hasNewKey ? wanted.tags : (before.tags ?? wanted.tags);
+  const config = { settings, key, tags, changed: mark ?? before.changed, reconfigured: differs ? mark : before.reconfigured };
   const reconfigured = differs && mark !== undefined && mark.pods.length > 0;
   await work.apply(owned.secrets, configName, formatConfig(config), { delivers: reconfigured && wanted.policy });
   work.control.unstored.delete(ordinal);
@@ -54,13 +57,26 @@ async function keyFor(
 ): Promise<AuthKey | undefined> {
   const now = work.runtime.clock.now();
   const plan = planKey(held, state, now);
-  if (plan.action === 'drop') return undefined;
+  if (plan.action === 'drop' || (await hasRejoinedWithSameId(work, wanted, held, state))) return undefined;
   if (plan.action === 'mint') {
     const unstored = work.control.unstored.get(wanted.ordinal);
     return unstored && isUsable(unstored, now) ? unstored : ((await mint(work, wanted, plan)) ?? held);
   }
   work.requeueAfter(plan.until - now);
   return held;
+}
+
+/** A rebuilt server may give the new device the id of the old one, which the state Secret cannot tell apart. */
+async function hasRejoinedWithSameId(
+  work: Work,
+  { ordinal }: WantedReplica,
+  held: AuthKey | undefined,
+  state: ReplicaState,
+): Promise<boolean> {
+  const device = identityOf(state);
+  if (!device || device.id !== held?.replaces || state.failedKey !== undefined) return false;
+  const description = `look up the device of ${replicaName(work.name, ordinal)}`;
+  return (await work.ask(description, (api) => hasOwnDevice(api, device)))?.result ?? false;
 }
 
 /** What the new key replaces goes first: once that key is stored, nothing says that they are still to go. */
@@ -70,9 +86,10 @@ async function mint(
   { replaces, deleteDevice, revokeKey }: KeyPlan & { action: 'mint' },
 ): Promise<AuthKey | undefined> {
   const issuedAt = work.runtime.clock.now();
-  const minted = await work.ask(`make an auth key for ${replicaName(work.name, ordinal)}`, async (api) => {
-    if (deleteDevice) await api.deleteDevice(deleteDevice);
-    if (revokeKey) await api.revokeKey(revokeKey);
+  const name = replicaName(work.name, ordinal);
+  const minted = await work.ask(`make an auth key for ${name}`, async (api) => {
+    if (deleteDevice) await deleteOwnDevice(work, api, name, deleteDevice);
+    if (revokeKey) await api.revokeKey({ id: revokeKey.id, key: revokeKey.value });
     return api.mintKey(tags, KEY_LIFETIME);
   });
   if (!minted) return undefined;

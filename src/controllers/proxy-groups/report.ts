@@ -7,10 +7,11 @@ import type { GroupContext } from './work.ts';
 
 export const groupStatus = new OwnStatus<ProxyGroup>(proxyGroups.resource, {
   StaleConfig: 'Stale',
+  ExtraTags: 'Stale',
   ControlServerUnavailable: 'Blocked',
 });
 
-export interface Findings extends Pick<AssessInput, 'wanted' | 'obstacle' | 'missingDevices'> {
+export interface Findings extends Pick<AssessInput, 'wanted' | 'obstacle' | 'faults'> {
   refreshing?: boolean;
   /** The ordinals that this reconcile took away, which the cache may still show. */
   retired?: readonly number[];
@@ -19,7 +20,7 @@ export interface Findings extends Pick<AssessInput, 'wanted' | 'obstacle' | 'mis
 /** The status, and how long until it may change with nothing to announce it. */
 export function report(ctx: GroupContext, findings: Findings): Reconciled<NonNullable<ProxyGroup['status']>> {
   const { runtime, object: group } = ctx;
-  const { wanted, obstacle, missingDevices, refreshing = false, retired = [] } = findings;
+  const { wanted, obstacle, faults, refreshing = false, retired = [] } = findings;
   const { proxyNamespace: namespace, kubeletRefreshPeriod } = runtime.settings;
   const now = runtime.clock.now();
   const cached = observe(ctx.view, group);
@@ -29,7 +30,8 @@ export function report(ctx: GroupContext, findings: Findings): Reconciled<NonNul
     observed,
     wanted,
     knownDevices,
-    missingDevices,
+    faults,
+    tags: proxyGroups.parseSpec(group).spec?.tags,
     obstacle,
     refreshing,
     namespace,

@@ -1,9 +1,10 @@
 import { controllerOf } from '../../kube/objects.ts';
 import { pods, secrets, statefulSets } from '../../kube/resources.ts';
 import { readConfig } from './config-secret.ts';
-import { unusedKeyId } from './key-plan.ts';
+import { unusedKey } from './key-plan.ts';
 import { configSecretName } from './names.ts';
 import type { Observed, Replica } from './observe.ts';
+import { deleteOwnDevice, identityOf } from './own-device.ts';
 import { readState } from './state-secret.ts';
 import { owned, proxyPods } from './watches.ts';
 import type { Work } from './work.ts';
@@ -61,13 +62,14 @@ async function remove(work: Work, { name, ordinal }: Replica): Promise<boolean> 
   const state = readState(stateSecret);
   // A foreground deletion, which is Argo CD's default, takes the Secrets before we come.
   const listed = group.status?.devices?.find(({ replica }) => replica === ordinal);
-  const device = foundState && !stateSecret ? undefined : (state.deviceId ?? listed?.id);
-  const key = unusedKeyId(readConfig(configSecret).key, state, runtime.clock.now());
+  const device = foundState && !stateSecret ? undefined : (identityOf(state) ?? listed);
+  const key = unusedKey(readConfig(configSecret).key, state, runtime.clock.now());
 
-  if (device && !(await work.ask(`delete the device of ${name}`, (api) => api.deleteDevice(device)))) return false;
-  if (key && !(await work.ask(`revoke the auth key of ${name}`, (api) => api.revokeKey(key)))) return false;
+  const deleted = device && (await work.ask(`delete the device of ${name}`, (api) => deleteOwnDevice(work, api, name, device)));
+  if (device && !deleted) return false;
+  if (key && !(await work.ask(`revoke the auth key of ${name}`, (api) => api.revokeKey({ id: key.id, key: key.value })))) return false;
   await work.delete(owned.secrets, configSecret);
   await work.delete(owned.secrets, stateSecret);
-  if (device && stateSecret) runtime.events.normal(work.subject, 'DeviceDeleted', `${name} has left the tailnet`);
+  if (deleted?.result) runtime.events.normal(work.subject, 'DeviceDeleted', `${name} has left the tailnet`);
   return true;
 }

@@ -1,3 +1,4 @@
+import { createPrivateKey, createPublicKey } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as z from 'zod';
 import { parseJson } from '../../kube/json.ts';
@@ -9,6 +10,8 @@ import { type EgressReport, parseEgressReport } from './egress-targets.ts';
 /** What a replica has said of itself. A pod writes it, so whatever has not the right shape is absent. */
 export interface ReplicaState {
   deviceId: string | undefined;
+  /** The public half, as control servers spell it. */
+  machineKey: string | undefined;
   hostname: string | undefined;
   addresses: string[] | undefined;
   /** It speaks only for the pod with `podUid`. */
@@ -31,6 +34,7 @@ export function readState(secret: { data?: Record<string, string> } | undefined)
   const [hostname = ''] = text('device_fqdn').toLowerCase().split('.');
   return {
     deviceId: profile?.Config.NodeID ?? idSchema.safeParse(text('device_id')).data,
+    machineKey: publicKeyOf(text('_machinekey')),
     hostname: isDnsLabel(hostname) ? hostname : undefined,
     addresses: addressesSchema.safeParse(parseJson(text('device_ips'))).data,
     capabilityVersion: /^\d{1,6}$/.test(text('tailscale_capver')) ? Number(text('tailscale_capver')) : undefined,
@@ -38,4 +42,14 @@ export function readState(secret: { data?: Record<string, string> } | undefined)
     failedKey: data.get('reissue_authkey')?.toString(),
     egress: parseEgressReport(text('egress-services')),
   };
+}
+
+/** What comes before the 32 bytes of an X25519 key in PKCS #8. */
+const PKCS8_PREFIX = '302e020100300506032b656e04220420';
+
+function publicKeyOf(privateKey: string): string | undefined {
+  const hex = /^privkey:([0-9a-f]{64})$/.exec(privateKey)?.[1];
+  if (!hex) return undefined;
+  const key = createPrivateKey({ key: Buffer.from(PKCS8_PREFIX + hex, 'hex'), format: 'der', type: 'pkcs8' });
+  return `mkey:${createPublicKey(key).export({ format: 'der', type: 'spki' }).subarray(-32).toString('hex')}`;
 }

@@ -67,9 +67,9 @@ describe.concurrent.skipIf(!controllerManager)('a replica', () => {
     expect((await group.condition('ProxyGroupReady')).status).toBe('False');
     expect(await group.config(0)).not.toHaveProperty('AuthKey');
     expect(await group.config(1)).toHaveProperty('AuthKey');
-    const [id] = server.devices.keys();
+    const [{ id, machineKey }] = server.devices.values();
     expect((await group.read()).status.devices).toEqual([
-      { replica: 0, id, hostname: 'edge-0', tailnetIPs: ['100.64.0.1'], capabilityVersion: 142 },
+      { replica: 0, id, machineKey, hostname: 'edge-0', tailnetIPs: ['100.64.0.1'], capabilityVersion: 142 },
     ]);
 
     await group.delete();
@@ -155,7 +155,7 @@ describe.concurrent.skipIf(!controllerManager)('a config change', () => {
   test('rewrites only what differs, nudges each pod twice and restarts none', async ({ expect }) => {
     const group = await (await newGroup('inplace')).run();
     const [template, from] = [await group.template(), group.writes.length];
-    await group.edit({ hostnamePrefix: 'renamed', tags: ['tag:Prod'] });
+    await group.edit({ hostnamePrefix: 'renamed' });
     await group.reaches('ProxyGroupReady');
     expect((await group.config(1)).Hostname).toBe('renamed-1');
     expect(written(group, from, 'secrets')).toEqual(['inplace-0-config', 'inplace-1-config']);
@@ -342,7 +342,7 @@ describe.concurrent.skipIf(!controllerManager)('scaling and deleting', () => {
     group.server.devices.clear();
     await group.delete();
     await gone(group);
-    expect(group.server.calls.at(-1)).toMatchObject({ method: 'DELETE', status: 404 });
+    expect(group.server.calls.at(-1)).toMatchObject({ method: 'GET', status: 404 });
   });
 
   test('find the device when its Secret has gone first, as in a foreground deletion', async ({ expect }) => {

@@ -1,3 +1,4 @@
+import { generateKeyPairSync } from 'node:crypto';
 import { expect } from 'vitest';
 import { proxyGroups } from '../../../src/controllers/proxy-groups/group-schema.ts';
 import { configMaps, controllerRevisions, pods, secrets, services, statefulSets } from '../../../src/kube/resources.ts';
@@ -8,12 +9,20 @@ import { until } from '../../support/wait.ts';
 const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
 
+export function newMachineKey() {
+  const { d, x } = generateKeyPairSync('x25519').privateKey.export({ format: 'jwk' });
+  const hex = (text) => Buffer.from(text, 'base64url').toString('hex');
+  return { private: `privkey:${hex(d)}`, public: `mkey:${hex(x)}` };
+}
+
 /** One ProxyGroup on a stand-in's tailnet. Where no kubelet runs, `boot` plays a pod's part. */
 export class TestGroup<Server extends ControlServer = ControlServer> {
   readonly name: string;
   readonly server: Server;
   readonly operator: TestOperator;
   readonly namespace: string;
+  /** The public half of each machine key that its pods have made. */
+  readonly #machineKeys = new Map<string, string>();
 
   constructor(operator: TestOperator, name: string, server: Server) {
     this.operator = operator;
@@ -156,12 +165,17 @@ export class TestGroup<Server extends ControlServer = ControlServer> {
     });
     const { AuthKey: key, Hostname: hostname } = await this.config(ordinal);
     const { data } = await this.get(secrets, `-${ordinal}`);
-    const device = this.server.login({ id: atob(data?.device_id ?? ''), key, hostname });
+    const made = newMachineKey();
+    this.#machineKeys.set(made.private, made.public);
+    const privateKey = data?._machinekey ? atob(data._machinekey) : made.private;
+    this.server.secrets.add(privateKey);
+    const machineKey = this.#machineKeys.get(privateKey);
+    const device = this.server.login({ id: atob(data?.device_id ?? ''), key, hostname, machineKey });
     expect(device, `${pod.metadata.name} logs in`).toBeDefined();
     await this.writeState(ordinal, {
       ...(capver !== null && { tailscale_capver: String(capver), pod_uid: pod.metadata.uid }),
       'egress-services': null,
-      _machinekey: `privkey:${[...this.server.secrets][0]}`,
+      _machinekey: privateKey,
       device_id: device.id,
       device_fqdn: device.fqdn,
       device_ips: JSON.stringify(device.addresses),

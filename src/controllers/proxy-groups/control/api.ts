@@ -11,14 +11,26 @@ export const mintedKeySchema = z.object({ id: idSchema, key: z.string().regex(/^
 
 export type MintedKey = z.infer<typeof mintedKeySchema>;
 
+/** A device as the control server has it. */
+export interface ServerDevice {
+  id: string;
+  machineKey: string | undefined;
+  /** The hostname that it gave, and the first label of its DNS name. */
+  names: string[];
+  tags: string[];
+}
+
 /** What a group needs of a control server. Each call throws `Stalled` or `Waiting`, and what is gone already counts as done. */
 export interface ControlApi {
   /** Makes a key that admits one device. */
   mintKey(tags: readonly string[], lifetime: number): Promise<MintedKey>;
-  revokeKey(id: string): Promise<void>;
+  /** Leaves alone another key that has come to have the same id. */
+  revokeKey(key: MintedKey): Promise<void>;
+  getDevice(id: string): Promise<ServerDevice | undefined>;
+  listDevices(): Promise<ServerDevice[]>;
   deleteDevice(id: string): Promise<void>;
-  /** The ids of all devices in the tailnet. */
-  listDevices(): Promise<string[]>;
+  /** Replaces all of the device's tags. */
+  setTags(id: string, tags: readonly string[]): Promise<void>;
 }
 
 export interface Call extends Pick<HttpRequest, 'method' | 'headers' | 'body' | 'largestReply'> {
@@ -29,8 +41,8 @@ export interface Call extends Pick<HttpRequest, 'method' | 'headers' | 'body' | 
   fix: string;
 }
 
-/** Neither server's list of devices has pages. */
-export const LARGEST_DEVICE_LIST = 32 * 1024 * 1024;
+/** Neither server's lists have pages. */
+export const LARGEST_LIST = 32 * 1024 * 1024;
 
 export const JSON_BODY = { 'content-type': 'application/json' };
 
@@ -64,7 +76,7 @@ export class Endpoint {
   }
 
   read<T>(call: Call, reply: HttpReply, schema: z.ZodType<T>): T {
-    this.#check(call, reply);
+    this.confirm(call, reply);
     const { data } = schema.safeParse(parseJson(reply.body.toString()));
     if (data) return data;
     throw new Stalled(
@@ -73,11 +85,16 @@ export class Endpoint {
     );
   }
 
-  confirmGone(call: Call, reply: HttpReply): void {
-    if (reply.status !== 404) this.#check(call, reply);
+  /** Gives undefined for a 404. */
+  readIfFound<T>(call: Call, reply: HttpReply, schema: z.ZodType<T>): T | undefined {
+    return reply.status === 404 ? undefined : this.read(call, reply, schema);
   }
 
-  #check({ purpose, fix }: Call, reply: HttpReply): void {
+  confirmGone(call: Call, reply: HttpReply): void {
+    if (reply.status !== 404) this.confirm(call, reply);
+  }
+
+  confirm({ purpose, fix }: Call, reply: HttpReply): void {
     const { status } = reply;
     if (status >= 200 && status < 300) return;
     const refused = `${this.#url} refused to ${purpose} (HTTP ${status})`;

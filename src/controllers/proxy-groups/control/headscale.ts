@@ -6,13 +6,30 @@ import {
   type ControlApi,
   type Endpoint,
   JSON_BODY,
-  LARGEST_DEVICE_LIST,
+  LARGEST_LIST,
   type MintedKey,
   mintedKeySchema,
+  type ServerDevice,
 } from './api.ts';
 
 const keyReplySchema = z.object({ preAuthKey: mintedKeySchema });
-const nodesSchema = z.object({ nodes: z.array(z.object({ id: z.string() })) });
+const keysSchema = z.object({ preAuthKeys: z.array(z.object({ id: z.string(), key: z.string().default('') })) });
+const nodeSchema = z
+  .object({
+    id: z.string(),
+    machineKey: z.string().optional(),
+    name: z.string().default(''),
+    givenName: z.string().default(''),
+    tags: z.array(z.string()).nullish(),
+  })
+  .transform(({ id, machineKey, name, givenName, tags }): ServerDevice => ({
+    id,
+    machineKey,
+    names: [name, givenName],
+    tags: tags ?? [],
+  }));
+const nodeReplySchema = z.object({ node: nodeSchema });
+const nodesSchema = z.object({ nodes: z.array(nodeSchema) });
 const CHECK_SERVER = 'check that Headscale is 0.28 or newer, and read its log';
 
 export class HeadscaleApi implements ControlApi {
@@ -36,7 +53,12 @@ export class HeadscaleApi implements ControlApi {
     return this.#endpoint.read(call, await this.#endpoint.send(call), keyReplySchema).preAuthKey;
   }
 
-  async revokeKey(id: string): Promise<void> {
+  /** Ids start again at 1 in a new database. The list shows the start of each key, followed by `***`. */
+  async revokeKey({ id, key }: MintedKey): Promise<void> {
+    const list = this.#get('/api/v1/preauthkey', 'list auth keys');
+    const { preAuthKeys } = this.#endpoint.read(list, await this.#endpoint.send(list), keysSchema);
+    const start = preAuthKeys.find((each) => each.id === id)?.key.replace(/\*+$/, '');
+    if (!start || !key.startsWith(start)) return;
     const call = this.#post('/api/v1/preauthkey/expire', 'revoke an auth key', { id });
     this.#endpoint.confirmGone(call, await this.#endpoint.send(call));
   }
@@ -52,15 +74,27 @@ export class HeadscaleApi implements ControlApi {
     this.#endpoint.confirmGone(call, await this.#endpoint.send(call));
   }
 
-  async listDevices(): Promise<string[]> {
-    const call: Call = {
-      path: '/api/v1/node',
-      headers: this.#headers,
-      largestReply: LARGEST_DEVICE_LIST,
-      purpose: 'list devices',
-      fix: CHECK_SERVER,
+  async getDevice(id: string): Promise<ServerDevice | undefined> {
+    const call = this.#get(`/api/v1/node/${id}`, `show device ${id}`);
+    return this.#endpoint.readIfFound(call, await this.#endpoint.send(call), nodeReplySchema)?.node;
+  }
+
+  async listDevices(): Promise<ServerDevice[]> {
+    const call = this.#get('/api/v1/node', 'list devices');
+    return this.#endpoint.read(call, await this.#endpoint.send(call), nodesSchema).nodes;
+  }
+
+  async setTags(id: string, tags: readonly string[]): Promise<void> {
+    const body = { tags: tags.map((tag) => tag.toLowerCase()) };
+    const call = {
+      ...this.#post(`/api/v1/node/${id}/tags`, `set the tags of device ${id}`, body),
+      fix: "check that tagOwners in Headscale's policy has every tag in spec.tags",
     };
-    return this.#endpoint.read(call, await this.#endpoint.send(call), nodesSchema).nodes.map(({ id }) => id);
+    this.#endpoint.confirm(call, await this.#endpoint.send(call));
+  }
+
+  #get(path: string, purpose: string): Call {
+    return { path, headers: this.#headers, largestReply: LARGEST_LIST, purpose, fix: CHECK_SERVER };
   }
 
   #post(path: string, purpose: string, body: object): Call {

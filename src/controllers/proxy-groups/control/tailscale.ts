@@ -6,16 +6,34 @@ import {
   type ControlApi,
   type Endpoint,
   JSON_BODY,
-  LARGEST_DEVICE_LIST,
+  LARGEST_LIST,
   type MintedKey,
   mintedKeySchema,
+  type ServerDevice,
 } from './api.ts';
 import type { Credentials } from './credentials.ts';
 
 export const TAILSCALE_API = 'https://api.tailscale.com';
 
 const tokenSchema = z.object({ access_token: z.string().regex(/^[!-~]+$/), expires_in: z.number().default(3600) });
-const devicesSchema = z.object({ devices: z.array(z.object({ nodeId: z.string() })) });
+const deviceSchema = z
+  .object({
+    nodeId: z.string(),
+    machineKey: z.string().optional(),
+    hostname: z.string().default(''),
+    name: z.string().default(''),
+    tags: z.array(z.string()).nullish(),
+  })
+  .transform(({ nodeId, machineKey, hostname, name, tags }): ServerDevice => ({
+    id: nodeId,
+    machineKey,
+    names: [hostname, name.replace(/\..*/s, '')],
+    tags: tags ?? [],
+  }));
+const devicesSchema = z.object({ devices: z.array(deviceSchema) });
+
+const CHECK_TAGS = 'check that the credentials own every tag in spec.tags';
+const CHECK_SCOPE = 'check that the credentials have the scope devices:core';
 
 /** The share of a token's life for which it is used. */
 const TOKEN_USE = 0.9;
@@ -41,12 +59,13 @@ export class TailscaleApi implements ControlApi {
       headers: JSON_BODY,
       body: JSON.stringify(body),
       purpose: 'make an auth key',
-      fix: 'check that the credentials own every tag in spec.tags',
+      fix: CHECK_TAGS,
     };
     return this.#endpoint.read(call, await this.#send(call), mintedKeySchema);
   }
 
-  revokeKey(id: string): Promise<void> {
+  /** Tailscale's ids are random, and never come again. */
+  revokeKey({ id }: MintedKey): Promise<void> {
     return this.#delete(`/api/v2/tailnet/-/keys/${id}`, 'revoke an auth key');
   }
 
@@ -54,14 +73,27 @@ export class TailscaleApi implements ControlApi {
     return this.#delete(`/api/v2/device/${id}`, `delete device ${id}`);
   }
 
-  async listDevices(): Promise<string[]> {
+  async getDevice(id: string): Promise<ServerDevice | undefined> {
+    const call: Call = { path: `/api/v2/device/${id}`, purpose: `show device ${id}`, fix: CHECK_SCOPE };
+    return this.#endpoint.readIfFound(call, await this.#send(call), deviceSchema);
+  }
+
+  async listDevices(): Promise<ServerDevice[]> {
+    const path = '/api/v2/tailnet/-/devices';
+    const call: Call = { path, largestReply: LARGEST_LIST, purpose: 'list devices', fix: CHECK_SCOPE };
+    return this.#endpoint.read(call, await this.#send(call), devicesSchema).devices;
+  }
+
+  async setTags(id: string, tags: readonly string[]): Promise<void> {
     const call: Call = {
-      path: '/api/v2/tailnet/-/devices',
-      largestReply: LARGEST_DEVICE_LIST,
-      purpose: 'list devices',
-      fix: 'check that the credentials have the scope devices:core',
+      method: 'POST',
+      path: `/api/v2/device/${id}/tags`,
+      headers: JSON_BODY,
+      body: JSON.stringify({ tags }),
+      purpose: `set the tags of device ${id}`,
+      fix: CHECK_TAGS,
     };
-    return this.#endpoint.read(call, await this.#send(call), devicesSchema).devices.map(({ nodeId }) => nodeId);
+    this.#endpoint.confirm(call, await this.#send(call));
   }
 
   async #delete(path: string, purpose: string): Promise<void> {
