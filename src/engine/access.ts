@@ -17,8 +17,11 @@ export class DeclaredAccess {
   readonly #reads: Watch[];
   readonly #owned: OwnedWatch<KubeObject>[];
 
-  /** `name` is the value of the label on the objects that the controller owns. */
-  constructor(kind: CustomKind, name: string, access: Access, { withFinalizer = false } = {}) {
+  /**
+   * `name` is the value of the label on the objects that the controller owns. A user's controller may also
+   * patch its own object, and the status of whatever it may patch.
+   */
+  constructor(kind: CustomKind, name: string, access: Access, { forLibrary = false } = {}) {
     const { reads = [], sources = [], owns = [], patches = [], deletes = [] } = access;
     this.#kind = kind;
     this.#access = access;
@@ -38,12 +41,13 @@ export class DeclaredAccess {
     const rule = (verbs: Verb[], resource: Resource, subresource?: string): Rule =>
       allow(resource.namespaced ? 'watched' : 'cluster', verbs, resource, { subresource });
     this.rules = [
-      rule(withFinalizer ? [...READ, 'patch'] : READ, kind),
+      rule(forLibrary ? [...READ, 'patch'] : READ, kind),
       rule(['patch'], kind, 'status'),
       ...this.#reads.map(({ resource }) => rule(['list', 'watch'], resource)),
       ...sources.map((resource) => rule(READ, resource)),
       ...owns.map((resource) => rule([...READ, 'create', 'patch'], resource)),
       ...patches.map((resource) => rule(['patch'], resource)),
+      ...(forLibrary ? [...owns, ...patches] : []).filter(mayHaveStatus).map((resource) => rule(['patch'], resource, 'status')),
       ...deletes.map((resource) => rule(['delete'], resource)),
     ];
   }
@@ -78,6 +82,10 @@ export class DeclaredAccess {
   }
 }
 
-function isSame(a: Resource, b: Resource): boolean {
+function mayHaveStatus({ group, plural }: Resource): boolean {
+  return group !== 'rbac.authorization.k8s.io' && !['configmaps', 'secrets', 'serviceaccounts'].includes(plural);
+}
+
+export function isSame(a: Resource, b: Resource): boolean {
   return a.plural === b.plural && a.apiVersion === b.apiVersion;
 }

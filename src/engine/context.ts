@@ -1,11 +1,11 @@
 import type { ObjectMeta } from 'kubernetes-types/meta/v1.js';
 import type { Client } from '../kube/client.ts';
-import { ApiError, ExplainedError } from '../kube/errors.ts';
+import { ApiError, ExplainedError, unlessStatus } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/objects.ts';
 import type { Resource } from '../kube/resources.ts';
 import { matchesSelector } from '../kube/selectors.ts';
-import type { DeclaredAccess } from './access.ts';
+import { type DeclaredAccess, isSame } from './access.ts';
 import { type StatusUpdate, writeStatus } from './conditions.ts';
 import type { CustomKind, CustomObject } from './custom-kind.ts';
 import type { Subject } from './events.ts';
@@ -98,10 +98,14 @@ export class Context<Status = unknown> implements ReconcileContext, LoopContext 
   }
 
   async patch<T extends KubeObject>(resource: Resource<T>, name: ObjectName, patch: object): Promise<T> {
-    const { access } = this.#parts;
+    const { access, kind } = this.#parts;
     const target = this.#checked(resource, name);
     const send = (body: object): Promise<T> =>
-      explainingRefusal(resource, target, this.client.patch(resource, target, body, { strict: true }));
+      explainingRefusal(resource, target, this.#patchWithStatus(resource, target, body));
+    // With the uid, a namesake that has just taken its place is left alone.
+    const sendTo = ({ metadata: { uid } }: KubeObject): Promise<T> =>
+      send({ ...patch, metadata: { ...(valueAt(patch, ['metadata']) as object), uid } });
+    if (isSame(resource, kind.resource) && keyOf(target) === keyOf(this.object.metadata)) return sendTo(this.object);
     if (access.declares(resource, 'patches') || !access.declares(resource, 'owns')) {
       access.check(resource, 'patches');
       return send(patch);
@@ -109,8 +113,7 @@ export class Context<Status = unknown> implements ReconcileContext, LoopContext 
     const advice = `to patch it anyway, add ${resource.plural} to "patches"`;
     const own = await findOwned(this, access.owned(resource), this.subject, target, advice);
     if (!own) throw new ApiError(404, `cannot patch ${resource.kind} ${keyOf(target)}: it does not exist`, 'NotFound');
-    // With the uid, a namesake that has just taken its place is left alone.
-    return send({ ...patch, metadata: { ...(valueAt(patch, ['metadata']) as object), uid: own.metadata.uid } });
+    return sendTo(own);
   }
 
   async delete(resource: Resource, name: ObjectName & { uid?: string | undefined }): Promise<void> {
@@ -126,6 +129,17 @@ export class Context<Status = unknown> implements ReconcileContext, LoopContext 
   async writeStatus(update: StatusUpdate<Partial<Status>>): Promise<void> {
     const { kind, manager } = this.#parts;
     this.object = await writeStatus<CustomObject>(this.client, kind.resource, this.object, update, manager.clock.now());
+  }
+
+  /** A resource with a status subresource ignores `status` anywhere else. One without has no such path. */
+  async #patchWithStatus<T extends KubeObject>(resource: Resource<T>, name: ObjectName, patch: object): Promise<T> {
+    const patched = await this.client.patch(resource, name, patch, { strict: true });
+    if (!('status' in patch) || patch.status === undefined) return patched;
+    const { uid, resourceVersion } = patched.metadata;
+    const isGuarded = valueAt(patch, ['metadata', 'resourceVersion']) !== undefined;
+    const body = { metadata: isGuarded ? { uid, resourceVersion } : { uid }, status: patch.status };
+    const write = this.client.patch(resource, name, body, { strict: true, subresource: 'status' });
+    return (await unlessStatus(write, 404)) ?? patched;
   }
 
   /** The full name of an object that the operator can see. The namespace defaults to that of the reconciled object. */

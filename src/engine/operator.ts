@@ -31,8 +31,7 @@ export function createOperator(options: OperatorOptions): Operator {
       if (status) checkSameOnServer(status, `${kind.kind}.status`);
       if (controllers.some((other) => other.crd.metadata.name === crd.metadata.name))
         throw new ExplainedError(`${kind.kind} has a controller already`);
-      // Also with no `finalize`: an earlier release may have had one, whose finalizer must still be removed.
-      const access = new DeclaredAccess(kind, kind.plural, controller, { withFinalizer: true });
+      const access = new DeclaredAccess(kind, kind.plural, controller, { forLibrary: true });
       controllers.push({ controller, crd, access });
     },
 

@@ -148,8 +148,8 @@ export interface ReconcileContext {
   /** All that was applied for the object that is being reconciled. */
   listOwned<T extends KubeObject>(resource: Resource<T>): T[];
   /**
-   * A JSON merge patch. With `metadata.resourceVersion` in it, it fails if the object has changed since. Unless the
-   * resource is in `patches`, it throws `Stalled` with the reason `NotOurs` for someone else's object.
+   * A JSON merge patch, which may have a `status`. With `metadata.resourceVersion` in it, it fails if the object has
+   * changed since. Unless the resource is in `patches`, it takes only the reconciled object and what that owns.
    */
   patch<T extends KubeObject>(resource: Resource<T>, name: ObjectName, patch: object): Promise<T>;
   /** An object that has gone already counts as deleted. Pass its metadata, and a later namesake is left alone. */

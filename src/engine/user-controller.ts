@@ -1,14 +1,16 @@
 // Runs a controller that was given through the public API.
 import { ExplainedError, hasStatus, messageOf } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
+import { keyOf } from '../kube/objects.ts';
 import type { DeclaredAccess } from './access.ts';
 import { check, notReadySchema, resultSchema } from './arguments.ts';
-import { findCondition, statusFieldsOf } from './conditions.ts';
+import { findCondition, statusFieldsOf, type StatusUpdate } from './conditions.ts';
 import { Context } from './context.ts';
 import { type CustomKind, describeIssues } from './custom-kind.ts';
 import { fromResult, type KindSteps, type Reconciled, reconcileKind } from './kind-loop.ts';
 import type { Manager } from './manager.ts';
 import { isNotReady, Stalled, Waiting } from './not-ready.ts';
+import { ReturnedStatuses } from './returned-status.ts';
 import type { CommonStatus, Controller, KindObject, Result } from './types.ts';
 import { withUserContext } from './user-context.ts';
 
@@ -52,11 +54,22 @@ export function addController(
         })),
     notReady: (ctx, notReady) => conclude(ctx, { notReady }),
   };
+  const parts = { manager, kind, access };
+  const statuses = new ReturnedStatuses(parts);
+  class UserContext extends Context {
+    override async writeStatus(update: StatusUpdate<object>): Promise<void> {
+      this.object = await statuses.store(this, { object: this.object, update });
+    }
+  }
   manager.addLoop({
     watch: kind.watch,
     workers: controller.workers,
     slowsSelfTriggers: true,
-    reconcile: (object, loop) => reconcileKind(steps, new Context({ manager, kind, access }, loop, object)),
+    async reconcile(object, loop) {
+      if (await statuses.storeEarlier(loop, keyOf(object.metadata))) return { requeueAfterMs: 0 };
+      return reconcileKind(steps, new UserContext(parts, loop, object));
+    },
+    forget: (key) => statuses.forget(key),
   });
 }
 

@@ -4,6 +4,7 @@ import {
   configMaps,
   createOperator,
   defineKind,
+  defineResource,
   deployments,
   secrets,
   Stalled,
@@ -280,6 +281,98 @@ describe.concurrent('a controller', () => {
     own.abort();
     await run;
     expect((await cluster.get(leases, { name })).spec.holderIdentity).toBe('');
+  });
+});
+
+describe.concurrent('a status', () => {
+  /** Makes something outside unless the status has its id. `meanwhile` runs in the middle of that. */
+  async function startMaking(meanwhile, more = {}) {
+    const outside = new Set();
+    let made = 0;
+    const started = await start({
+      async reconcile({ metadata, status }) {
+        if (status?.seen) return;
+        outside.add(++made);
+        if (made === 1) await meanwhile(started.Widget, metadata);
+        return { status: { seen: made } };
+      },
+      finalize: ({ status }) => void outside.delete(status?.seen),
+      ...more,
+    });
+    await started.add('w');
+    return { ...started, outside };
+  }
+
+  test('that is returned is stored although the object was edited meanwhile', async ({ expect }) => {
+    const { get, outside } = await startMaking((Widget, name) => cluster.patch(Widget, name, { spec: { mode: 'b' } }));
+    await expect.poll(async () => (await get('w')).status).toMatchObject({ seen: 1, observedGeneration: 2 });
+    expect([...outside]).toEqual([1]);
+  });
+
+  test('does not pass the edit for reconciled', async ({ expect }) => {
+    const generations = [];
+    const { add, Widget } = await start({
+      async reconcile({ metadata, spec, status }) {
+        generations.push([metadata.generation, status?.observedGeneration, status?.conditions?.[0].observedGeneration]);
+        if (!spec.mode) await cluster.patch(Widget, metadata, { spec: { mode: 'b' } });
+        return { status: { seen: 1 } };
+      },
+    });
+    await add('w');
+    await expect.poll(() => generations[1]).toEqual([2, 1, 1]);
+  });
+
+  test('reaches finalize although the object was deleted meanwhile', async ({ expect }) => {
+    const { get, outside } = await startMaking((Widget, name) => cluster.delete(Widget, name));
+    await until(async () => !(await get('w')));
+    expect([...outside]).toEqual([]);
+  });
+
+  test('that has no object left is logged, and not given to a namesake', async ({ expect }) => {
+    const replace = async (Widget, { name, namespace }) => {
+      await cluster.delete(Widget, { name, namespace });
+      await cluster.apply({ apiVersion: Widget.apiVersion, kind: 'Widget', metadata: { name, namespace }, spec: {} });
+    };
+    const { get, logged } = await startMaking(replace, { finalize: undefined });
+    await expect.poll(async () => (await get('w'))?.status?.seen).toBe(2);
+    expect(logged.join()).toContain('deleted before its status could be stored');
+  });
+
+  test('whose write fails is stored before the object is reconciled again', async ({ expect }) => {
+    const roles = defineResource('rbac.authorization.k8s.io/v1', 'Role', 'roles');
+    let rules;
+    const { get, outside, logged, name } = await startMaking(async (_Widget, { namespace }) => {
+      const role = { namespace, name: namespace };
+      ({ rules } = await cluster.get(roles, role));
+      await cluster.patch(roles, role, { rules: rules.filter(({ resources }) => resources[0] !== 'widgets/status') });
+    });
+    await until(() => logged.filter((line) => line.includes('widgets/status')).length > 1);
+    await cluster.patch(roles, { namespace: name, name }, { rules });
+    await expect.poll(async () => (await get('w')).status?.seen).toBe(1);
+    expect([...outside]).toEqual([1]);
+  });
+
+  test('in a patch is stored, on the object itself and on what it owns, and outlasts a throw', async ({ expect }) => {
+    const labels = { app: 'web' };
+    const template = { metadata: { labels }, spec: { containers: [{ name: 'web', image: 'web' }] } };
+    const { add, get, reaches, name, Widget } = await start({
+      owns: [deployments],
+      async reconcile({ metadata }, ctx) {
+        const spec = { selector: { matchLabels: labels }, template };
+        const { resourceVersion } = (await ctx.apply(deployments, { metadata: { name: 'web' }, spec })).metadata;
+        const patch = { metadata: { resourceVersion, labels }, status: { replicas: 3 } };
+        const { status } = await ctx.patch(deployments, { name: 'web' }, patch);
+        await ctx.patch(Widget, metadata, { status: { seen: status.replicas } });
+        throw new Stalled('Later', 'something else failed');
+      },
+    });
+    await add('w');
+    await reaches('w', 'Later');
+    expect((await get('w')).status.seen).toBe(3);
+    expect(await cluster.get(deployments, { namespace: name, name: 'web' })).toMatchObject({
+      metadata: { labels },
+      status: { replicas: 3 },
+    });
   });
 });
 
