@@ -61,6 +61,8 @@ written:
 
 internal:
   - auth-key
+  - logouts
+  - tags
   - changed
   - fleet
   - overrules-record

@@ -17,6 +17,7 @@ import { keyOf, type KubeObject } from '../kube/objects.ts';
 import { replicaSets } from '../kube/resources.ts';
 import { OPERATOR_NAME } from '../names.ts';
 import { type Consumed, readConsumption } from '../sources/consumption.ts';
+import type { DigestKey } from '../sources/key.ts';
 import type { Reference } from '../sources/reference.ts';
 import { type ContentOf, fetchReferenced } from '../sources/sources.ts';
 import type { DependentKind, Runtime } from './controller.ts';
@@ -73,7 +74,7 @@ interface Parts<Spec, Status> {
 /** The same without the engine's private parts: the public `ReconcileContext`, and what knockon adds to it. */
 export type PublicDependentContext<Spec, Status> = Omit<
   DependentContext<Spec, Status>,
-  'view' | 'client' | 'subject' | 'writeStatus'
+  'runtime' | 'view' | 'client' | 'subject' | 'writeStatus'
 >;
 
 export class DependentContext<Spec, Status> extends Context<Status> {
@@ -86,6 +87,15 @@ export class DependentContext<Spec, Status> extends Context<Status> {
     super({ manager: parts.runtime.manager, kind: parts.loop.kind, access: parts.access }, ctx, object);
     this.runtime = parts.runtime;
     this.#parts = parts;
+  }
+
+  /** Makes the digests in a record. */
+  get digestKey(): DigestKey {
+    return this.runtime.sources.key;
+  }
+
+  now(): number {
+    return this.runtime.clock.now();
   }
 
   /** Throws `Stalled` if the spec is invalid. */
@@ -123,12 +133,28 @@ export class DependentContext<Spec, Status> extends Context<Status> {
     return this.#parts.quiet.left(keyOf(this.object.metadata), version, this.runtime.clock.now(), changedAt);
   }
 
+  /** Throws during a pause, in a dry run, and until this version of what is owed has outlasted the quiet period. */
+  checkMayRestart(cause: string, version: string): void {
+    const { runtime, object } = this;
+    const { kind } = this.#parts.loop.kind;
+    const owed = `A restart is due for ${cause}`;
+    this.checkNotPaused({ owed });
+    if (runtime.settings.dryRun) {
+      runtime.deliveries.count(kind, 'restart', 'dry-run');
+      runtime.guardWrite(`restart ${kind} ${keyOf(object.metadata)} for ${cause}`);
+    }
+    const requeueAfterMs = this.quietPeriodLeft(version);
+    if (requeueAfterMs > 0) throw new Waiting('Reconciling', `${owed}, once nothing more changes`, { requeueAfterMs });
+  }
+
   endQuietPeriod(): void {
     this.#parts.quiet.forget(keyOf(this.object.metadata));
   }
 
-  /** Counts a delivery that has begun, and records its Event. */
-  delivered(action: string, reason: string, message: string): void {
+  /** Counts a delivery that has begun, and records its Event. With `seenAt`, it has also ended. */
+  delivered(action: string, reason: string, message: string, seenAt?: number): void {
+    if (seenAt !== undefined)
+      this.runtime.deliveries.observeLatency(this.#parts.loop.kind.kind, action, this.now() - seenAt);
     this.runtime.deliveries.count(this.#parts.loop.kind.kind, action, 'success');
     this.event('Normal', reason, message);
   }

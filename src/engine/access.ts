@@ -47,7 +47,9 @@ export class DeclaredAccess {
       ...sources.map((resource) => rule(READ, resource)),
       ...owns.map((resource) => rule([...READ, 'create', 'patch'], resource)),
       ...patches.map((resource) => rule(['patch'], resource)),
-      ...(forLibrary ? [...owns, ...patches] : []).filter(mayHaveStatus).map((resource) => rule(['patch'], resource, 'status')),
+      ...(forLibrary ? [...owns, ...patches] : [])
+        .filter(mayHaveStatus)
+        .map((resource) => rule(['patch'], resource, 'status')),
       ...deletes.map((resource) => rule(['delete'], resource)),
     ];
   }

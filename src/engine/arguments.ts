@@ -102,7 +102,7 @@ export const objectNameSchema = z.object({
 });
 
 export const listFilterSchema = options({ namespace: z.string(), selector, where: callback });
-export const applyOptionsSchema = options({ keepForeignFields: z.boolean() });
+export const applyOptionsSchema = options({ keepForeignFields: z.boolean(), dryRun: z.boolean() });
 export const mergePatchSchema = z.object({});
 export const eventSchema = z.object({ type: z.enum(['Normal', 'Warning']), reason: camelCase, message: z.string() });
 export const notReadySchema = z.object({

@@ -70,7 +70,7 @@ export class Context<Status = unknown> implements ReconcileContext, LoopContext 
   async apply<T extends KubeObject, Input = T>(
     resource: Resource<T> & { readonly inputType?: Input },
     desired: NoInfer<Desired<Input>>,
-    options?: { keepForeignFields?: boolean | undefined },
+    options?: { keepForeignFields?: boolean | undefined; dryRun?: boolean | undefined },
   ): Promise<T> {
     const watch = this.#parts.access.owned(resource);
     const name = this.#checked(resource, desired.metadata);

@@ -96,18 +96,20 @@ export async function applyOwned<T extends KubeObject>(
   watch: OwnedWatch<T>,
   owner: Subject,
   manifest: OwnedManifest,
-  { keepForeignFields = false } = {},
+  { keepForeignFields = false, dryRun = false } = {},
 ): Promise<{ object: T; result: 'created' | 'updated' | 'unchanged' }> {
   const { resource } = watch;
   const desired = stamp(watch, owner, resource.kind === 'Secret' ? withoutStringData(manifest) : manifest);
+  const apply = (body: Manifest): Promise<T> =>
+    explainingRefusal(resource, body.metadata, ctx.client.apply(resource, body, { dryRun }));
   let live = await findOwned(ctx, watch, owner, manifest.metadata);
-  if (!live) return { object: await apply(ctx, resource, desired), result: 'created' };
+  if (!live) return { object: await apply(desired), result: 'created' };
 
   const managedFields = keepForeignFields
     ? undefined
     : claimForeignFields(live.metadata.managedFields ?? [], resource.apiVersion, ctx.client.fieldManager);
   if (!managedFields && isApplied(desired, live)) return { object: live, result: 'unchanged' };
-  if (managedFields) {
+  if (managedFields && !dryRun) {
     // The digest goes too, so that a crash before the apply leaves an object that still looks due.
     const { resourceVersion } = live.metadata;
     live = await ctx.client.patch(resource, live.metadata, {
@@ -119,15 +121,11 @@ export async function applyOwned<T extends KubeObject>(
     });
   }
   const { uid, resourceVersion } = live.metadata;
-  const object = await apply(ctx, resource, {
+  const object = await apply({
     ...desired,
     metadata: { ...desired.metadata, uid, resourceVersion },
   });
   return { object, result: 'updated' };
-}
-
-function apply<T extends KubeObject>({ client }: LoopContext, resource: Resource<T>, manifest: Manifest): Promise<T> {
-  return explainingRefusal(resource, manifest.metadata, client.apply(resource, manifest));
 }
 
 /** The server moves `stringData` into `data`. Doing so first lets it be compared, and keeps it out of the digest. */

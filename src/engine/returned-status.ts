@@ -72,7 +72,7 @@ export class ReturnedStatuses {
         return returned.object;
       }
       // The generation stays the one that was reconciled, so that the edit does not pass for done.
-      object = { ...live, metadata: { ...live.metadata, generation: metadata.generation } } as CustomObject;
+      object = { ...live, metadata: { ...live.metadata, generation: metadata.generation } };
       if (!hasNewFields(returned)) {
         const { conditions, keptConditions } = update;
         update = { ...statusFieldsOf(object), conditions, keptConditions };

@@ -136,12 +136,13 @@ export interface ReconcileContext {
   /**
    * Makes an owned object equal to `desired` by server-side apply, and writes nothing if it is equal already. Others'
    * edits are undone, but their labels and annotations stay; with `keepForeignFields`, so do the fields that they add.
-   * It throws `Stalled` with the reason `NotOurs` if the name is taken by someone else's object.
+   * It throws `Stalled` with the reason `NotOurs` if the name is taken by someone else's object. With `dryRun` it
+   * stores nothing, and gives the object as it would be.
    */
   apply<T extends KubeObject, Input = T>(
     resource: Resource<T> & { readonly inputType?: Input },
     desired: NoInfer<Desired<Input>>,
-    options?: { keepForeignFields?: boolean | undefined },
+    options?: { keepForeignFields?: boolean | undefined; dryRun?: boolean | undefined },
   ): Promise<T>;
   /** Like `apply`, it throws if the name is taken by someone else's object. */
   getOwned<T extends KubeObject>(resource: Resource<T>, name: ObjectName): Promise<T | undefined>;

@@ -1,6 +1,6 @@
 import { afterAll } from 'vitest';
 import { findCondition } from '../../src/engine/conditions.ts';
-import { configMaps, deployments, secrets, services } from '../../src/kube/resources.ts';
+import { deployments, secrets, services } from '../../src/kube/resources.ts';
 import { loginIn, proxy, standInForKubelet } from '../cluster/oauth2-proxy/support.ts';
 import { startCluster } from '../support/cluster.ts';
 import { Playground, secret } from '../support/workloads.ts';
@@ -17,16 +17,19 @@ standInForKubelet(cluster);
 testUnderFaults('oauth2-proxy', cluster, {
   skip: !controllerManager,
   isolated: true,
-  expected: { rollouts: 2, config: { 'config.cfg': 'a = 2' }, cookieSecretKept: true, reason: 'RolledOut' },
+  expected: { rollouts: 3, configs: ['a = 2'], cookieSecretKept: [true, false], reason: 'RolledOut' },
   async prepare(marker) {
     const play = await Playground.open(cluster);
     await play.count(deployments);
     const { namespace } = play;
     const login = loginIn(cluster, namespace);
-    await login.apply(secret('env', { OAUTH2_PROXY_CLIENT_ID: marker() }), secret('client', { value: marker() }));
+    await login.apply(
+      secret('env', { OAUTH2_PROXY_CLIENT_ID: marker() }),
+      secret('client', { value: marker() }),
+      secret('users', { list: 'ann:{SHA}xxxx\nbob:{SHA}xxxx' }),
+    );
 
     const reason = async () => findCondition(await login.get(), 'Ready').reason;
-    const config = async () => (await login.get(configMaps)).data;
     const generated = async () =>
       atob((await cluster.client.get(secrets, { namespace, name: 'login-cookie' })).data['cookie-secret']);
     const rolled = (count) => async () =>
@@ -37,8 +40,10 @@ testUnderFaults('oauth2-proxy', cluster, {
       config: 'a = 1',
       envFromExistingSecret: { secretRef: { name: 'env' } },
       clientSecret: { secretKeyRef: { name: 'client', key: 'value' } },
+      htpasswd: { secretKeyRef: { name: 'users', key: 'list' } },
     };
     const cookieSecrets = [];
+    let keptUntilRemoval;
 
     return {
       operator: { controllers: ['oauth2-proxy'], namespaces: [namespace], args: ['--quiet-period=0s'] },
@@ -66,15 +71,22 @@ testUnderFaults('oauth2-proxy', cluster, {
           settled: rolled(2),
         },
         {
-          act: () => cluster.client.patch(configMaps, login.name, { data: { 'config.cfg': 'a = 3', extra: '' } }),
-          settled: async () => Object.values(await config()).join() === 'a = 2' && rolled(2)(),
+          act: async () => cluster.client.delete(secrets, (await login.configSecret()).metadata),
+          settled: async () => (await login.configs()).join() === 'a = 2' && rolled(2)(),
+        },
+        {
+          async act() {
+            keptUntilRemoval = (await generated()) === cookieSecrets[0];
+            await play.setSecret('users', { list: 'ann:{SHA}xxxx' });
+          },
+          settled: rolled(3),
         },
       ],
       observe: async () => ({
         rollouts: play.rollouts('login'),
-        config: await config(),
+        configs: await login.configs(),
         ports: (await login.get(services)).spec.ports,
-        cookieSecretKept: (await generated()) === cookieSecrets[0],
+        cookieSecretKept: [keptUntilRemoval, (await generated()) === cookieSecrets[0]],
         reason: await reason(),
       }),
       cleanUp: async () => play.close(),

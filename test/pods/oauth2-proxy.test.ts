@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { OAuth2Server } from 'oauth2-mock-server';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseManifests } from '../../src/kube/manifests.ts';
-import { configMaps, deployments, namespaces, secrets } from '../../src/kube/resources.ts';
+import { deployments, namespaces, pods, secrets } from '../../src/kube/resources.ts';
 import { configMap, loginIn, secret } from '../cluster/oauth2-proxy/support.ts';
 import { connectToNode, loadImage } from '../support/node.ts';
 import { startOperator } from '../support/operator.ts';
@@ -18,7 +18,7 @@ const program = await findProgram('oauth2-proxy', 'oauth2-proxy=7.15.1');
 /** This process, as the pods see it. */
 const HERE = '10.244.0.1';
 const image = 'local/oauth2-proxy:1';
-const htpasswd = (password) => `sam:{SHA}${createHash('sha1').update(password).digest('base64')}\n`;
+const htpasswd = (password, user = 'sam') => `${user}:{SHA}${createHash('sha1').update(password).digest('base64')}\n`;
 
 describe.skipIf(!program)('the real proxy', () => {
   const provider = new OAuth2Server();
@@ -177,14 +177,17 @@ describe.skipIf(!program)('the real proxy', () => {
     await logIn('ada@example.com');
     expect(await identities()).toEqual(before);
     expect(await login.rollouts()).toBe(2);
+
+    for (const { metadata } of await serving()) await cluster.client.delete(pods, metadata);
+    await expect.poll(() => answers(ada)).toEqual(onBoth('hello ada@example.com'));
   });
 
-  test('rolls exactly once when knockon is killed between the ConfigMap and the Deployment', async () => {
-    const killed = operator.killAfterWrite(({ path }) => path.endsWith('/configmaps/login'));
+  test('rolls exactly once when knockon is killed between the config and the Deployment', async () => {
+    const killed = operator.killAfterWrite(({ path }) => path.includes('/secrets/login-config-'));
     const { generation } = (await login.get(deployments)).metadata;
     await login.edit({ config: config('skip_auth_routes = ["^/later"]') });
     await killed;
-    expect((await login.get(configMaps)).data['config.cfg']).toContain('/later');
+    expect((await login.configs()).join()).toContain('/later');
     expect((await login.get(deployments)).metadata.generation).toBe(generation);
 
     await operator.start();
@@ -198,5 +201,35 @@ describe.skipIf(!program)('the real proxy', () => {
     await rolledOut(4);
     expect(await answers(ada)).toEqual(onBoth(403));
     expect(await answers(await logIn('ada@example.com'))).toEqual(onBoth('hello ada@example.com'));
+  });
+
+  test('ends the login of a user who is removed, and the password of the last one', async () => {
+    const basic = (user) => ({ authorization: `Basic ${btoa(`${user}:new`)}` });
+    async function signIn(username) {
+      const [{ status }] = await serving();
+      const body = new URLSearchParams({ username, password: 'new' });
+      const url = `http://${status.podIP}:4180/oauth2/sign_in`;
+      const { headers } = await fetch(url, { method: 'POST', body, redirect: 'manual' });
+      return { cookie: headers.getSetCookie().at(-1).split(';')[0] };
+    }
+    await login.edit({ config: config(`cookie_secret = "${'c'.repeat(16)}"`) });
+    await login.apply(secret('passwords', { users: htpasswd('new') + htpasswd('new', 'kim') }));
+    await rolledOut(5);
+    await expect.poll(() => answers(basic('kim'))).toEqual(onBoth('hello kim'));
+    const kim = await signIn('kim');
+    expect(await answers(kim)).toEqual(onBoth('hello kim'));
+
+    await login.apply(secret('passwords', { users: htpasswd('new') }));
+    await rolledOut(6);
+    expect([await answers(kim), await answers(basic('kim'))]).toEqual([onBoth(403), onBoth(403)]);
+    const sam = await signIn('sam');
+    expect(await answers(sam)).toEqual(onBoth('hello sam'));
+
+    await login.apply(secret('passwords', { users: '' }));
+    await login.says('EmptyList');
+    await expect.poll(() => answers(basic('sam'))).toEqual(onBoth(403));
+    expect(await answers(sam)).toEqual(onBoth(403));
+    await logIn('ada@example.com');
+    expect(await login.rollouts()).toBe(7);
   });
 });

@@ -77,6 +77,20 @@ rules:
       - patch
   - scope: watched
     apiGroups:
+      - ""
+    resources:
+      - configmaps
+    verbs:
+      - delete
+  - scope: watched
+    apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - delete
+  - scope: watched
+    apiGroups:
       - apps
     resources:
       - replicasets
@@ -257,7 +271,7 @@ crds:
                               description: The key that holds the value.
                               pattern: ^[-._a-zA-Z0-9]+$
                     htpasswd:
-                      description: Users with passwords, as "htpasswd -B" writes them. A change reaches the pods with no restart.
+                      description: Users with passwords, as "htpasswd -B" writes them. Removing one rolls the pods and logs everyone out.
                       type: object
                       required:
                         - secretKeyRef

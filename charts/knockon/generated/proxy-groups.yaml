@@ -222,7 +222,7 @@ crds:
                     tags:
                       default:
                         - tag:k8s
-                      description: The tags of new devices. An edit leaves existing devices as they are.
+                      description: The tags of the devices. An edit replaces the tags of those that exist.
                       minItems: 1
                       maxItems: 64
                       type: array
@@ -370,6 +370,9 @@ crds:
                           id:
                             type: string
                             description: What the control server calls the device.
+                          machineKey:
+                            description: Its public key, by which knockon knows that the device is its own.
+                            type: string
                           hostname:
                             description: Its name on the tailnet.
                             type: string
@@ -387,6 +390,11 @@ crds:
                           missing:
                             description: Whether the control server no longer has it.
                             type: boolean
+                          extraTags:
+                            description: Tags that it has on the control server, and the spec lacks.
+                            type: array
+                            items:
+                              type: string
                     observedGeneration:
                       default: -1
                       description: The last generation that was acted on in full.

@@ -7,4 +7,5 @@ export const access = declareAccess(oauth2Proxies, CONTROLLER, {
   owns: [configMaps, secrets, services, deployments],
   reads: [{ resource: pods, selector: { matchLabels: PROXY_LABEL } }],
   patches: [pods],
+  deletes: [configMaps, secrets],
 });

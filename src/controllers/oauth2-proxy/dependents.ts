@@ -9,7 +9,7 @@ import { access } from './access.ts';
 import { isRolledOut } from './health.ts';
 import { checkInputs, withContent } from './inputs.ts';
 import { planRefresh, planRestart, recordOf } from './plan.ts';
-import { CONFIG_ROUTE, originsOf, referencesOf } from './references.ts';
+import { generatedCookieOf, originsOf, referencesOf } from './references.ts';
 import { fileReferences } from './refresh.ts';
 import { oauth2Proxies, type OAuth2Proxy } from './schema.ts';
 import { proxyStatus } from './status.ts';
@@ -22,11 +22,11 @@ export const proxies: DependentKind<OAuth2Proxy> = {
     return spec ? referencesOf(originsOf(proxy.metadata, spec, generated)) : [];
   },
   effect(_proxy, changed) {
-    const consumed = changed.filter(({ route }) => route !== CONFIG_ROUTE);
-    if (consumed.length === 0) return { action: 'none', why: 'knockon writes this ConfigMap from spec.config' };
-    return consumed.every(({ live }) => live)
-      ? { action: 'refresh', why: 'the proxy reads these files again by itself' }
-      : { action: 'restart', why: 'the proxy reads its environment only when it starts' };
+    if (!changed.every(({ live }) => live)) return { action: 'restart', why: 'the proxy reads it only when it starts' };
+    const unless = changed.some(({ route }) => route === 'spec.htpasswd')
+      ? ', but removing a user rolls the pods and logs everyone out'
+      : '';
+    return { action: 'refresh', why: `the proxy reads these files again by itself${unless}` };
   },
   dependentStatus: (proxy) => proxyStatus.dependentStatus(proxy),
   // It needs every source that it refers to.
@@ -47,9 +47,14 @@ async function owesRestart({ object, view, sources }: ObservedObject<OAuth2Proxy
       spec,
       await fetchReferenced(sources, view, proxies.references(object, view)),
     );
-    const { cookie } = given.origins;
-    const inputs = cookie ? withContent(given, cookie.source, await sources.content(view, cookie.source)) : given;
-    return planRestart(sources.key, inputs, live).causes.length > 0;
+    const { source } = generatedCookieOf(object.metadata);
+    const isGenerated =
+      given.origins.generatedCookie !== undefined || object.status?.generatedCookieSecret !== undefined;
+    const origins = originsOf(object.metadata, spec, isGenerated);
+    const inputs = isGenerated
+      ? withContent({ ...given, origins }, source, await sources.content(view, source))
+      : given;
+    return planRestart(sources.key, object.metadata, inputs, { deployment: live }).causes.length > 0;
   } catch (error) {
     if (error instanceof Stalled) return true;
     throw error;

@@ -34,9 +34,9 @@ export function isRolledOut(deployment: Deployment): boolean {
 export function judgeRollout(deployment: Deployment, trouble: string | undefined): NotReady {
   if (isRolledOut(deployment)) return undefined;
   const failure = trouble ?? failureOf(deployment);
-  return failure === undefined
-    ? new Waiting('Reconciling', 'Waiting for the pods to be current and ready')
-    : new Stalled('RolloutFailed', `Any old pods keep serving, but the new ones do not: ${failure}`);
+  if (failure === undefined) return new Waiting('Reconciling', 'Waiting for the pods to be current and ready');
+  const state = deployment.status?.readyReplicas ? 'Other pods keep serving, but new ones do not' : 'No pod is serving';
+  return new Stalled('RolloutFailed', `${state}: ${failure}`);
 }
 
 function failureOf(deployment: Deployment): string | undefined {

@@ -6,7 +6,6 @@ test.for([
   ['clientSecret', 'abc\r\n', 'ends in a line break'],
   ['authenticatedEmails', '\uFEFFa@x', 'byte order mark'],
   ['authenticatedEmails', '# staff\na@x\n\nb@x, c@x', 'at line 4'],
-  ['htpasswd', '# nobody\n', 'has no user'],
   ['htpasswd', 'a:{SHA}x\r\nb:$apr1$x', 'at line 2'],
 ])('%s holding %j', ([field, text, fault]) => {
   expect(hotFileFault(field, text)).toContain(fault);

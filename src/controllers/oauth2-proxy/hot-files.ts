@@ -32,13 +32,19 @@ function columnsOf(line: string): number | undefined {
 }
 
 function htpasswdFault(text: string): string | undefined {
-  const entries = entriesOf(text);
-  if (entries.length === 0) return 'has no user, which the proxy does not accept; add one, or remove the field';
-  const bad = entries.find(({ line }) => !/^[^:"]*:\s*(\{SHA\}|\$2[abxy]\$)[^:"]*$/.test(line));
+  const bad = entriesOf(text).find(({ line }) => !isHtpasswdEntry(line));
   return bad && `cannot be read at line ${bad.number}; make each line with "htpasswd -nB USER"`;
 }
 
-function entriesOf(text: string): { line: string; number: number }[] {
+export function isHtpasswdEntry(line: string): boolean {
+  return /^[^:"]*:\s*(\{SHA\}|\$2[abxy]\$)[^:"]*$/.test(line);
+}
+
+export function namesNobody(text: string): boolean {
+  return entriesOf(text).every(({ line }) => line.trim() === '');
+}
+
+export function entriesOf(text: string): { line: string; number: number }[] {
   return text
     .split(/\r?\n/)
     .map((line, index) => ({ line, number: index + 1 }))

@@ -1,11 +1,11 @@
 import { Stalled } from '../../engine/index.ts';
 import type { ObjectName } from '../../kube/objects.ts';
 import type { SourceContent } from '../../sources/content.ts';
-import { type Reference, sameSource, type SourceId, sourceName } from '../../sources/reference.ts';
+import { sameSource, type SourceId, sourceName, splitList } from '../../sources/reference.ts';
 import { type Config, parseConfig } from './config.ts';
 import { COOKIE_SECRET_VARIABLE, cookieSecretFault } from './cookie-secret.ts';
-import { credentialFault, hotFileFault } from './hot-files.ts';
-import { CLIENT_SECRET_VARIABLE, type Origins, originsOf, referencesOf, type SourceKey } from './references.ts';
+import { credentialFault, hotFileFault, namesNobody } from './hot-files.ts';
+import { type HotField, type Origins, originsOf, referencesOf, type SourceKey } from './references.ts';
 import type { ProxySpec } from './schema.ts';
 
 export type ContentOf = (source: SourceId) => Pick<SourceContent, 'data' | 'state'> | undefined;
@@ -13,7 +13,9 @@ export type ContentOf = (source: SourceId) => Pick<SourceContent, 'data' | 'stat
 /** All that a user has given a proxy, known to be complete and well formed. */
 export interface Inputs {
   spec: ProxySpec;
-  config: string;
+  config: Config;
+  /** Tells one cookie secret of the user's from another. Absent if they give none. */
+  givenCookie: Buffer | undefined;
   origins: Origins;
   contentOf: ContentOf;
 }
@@ -25,9 +27,10 @@ export function checkInputs(proxy: ObjectName, spec: ProxySpec, contentOf: Conte
   checkPresent(given, contentOf);
   checkFiles(given, contentOf);
   checkClientCredentials(given, config, contentOf);
+  checkListDecides(given, config, contentOf);
   const cookie = givenCookieSecret(given, config, contentOf);
-  if (cookie?.value) checkCookieSecret(cookie.where, cookie.value);
-  return { spec, config: config.text, origins: originsOf(proxy, spec, !cookie), contentOf };
+  if (cookie?.where) checkCookieSecret(cookie.where, cookie.value);
+  return { spec, config, givenCookie: cookie?.value, origins: originsOf(proxy, spec, !cookie), contentOf };
 }
 
 export function withContent(inputs: Inputs, source: SourceId, content: ReturnType<ContentOf>): Inputs {
@@ -43,13 +46,63 @@ export function describeKey({ source, key }: SourceKey): string {
   return `key ${key} of ${sourceName(source, source.namespace)}`;
 }
 
-/** All but the reference to the config file, which is ours to write. */
-function givenReferences(origins: Origins): Reference[] {
-  return referencesOf(origins).filter(({ generated }) => !generated);
+/** Undefined if the field is not set, or its source or key is missing. */
+export function fileText({ files }: Origins, field: HotField, contentOf: ContentOf): string | undefined {
+  const file = files.find((each) => each.field === field);
+  return file && contentOf(file.source)?.data.get(file.key)?.toString();
+}
+
+/** An empty list is delivered like any other, since it may be meant. But it may be a slip, so it is never Ready. */
+export function emptyList({ origins, config, contentOf }: Inputs): Stalled | undefined {
+  const hasDomains = emailDomains(origins, config, contentOf).domains.length > 0;
+  const empty = origins.files.find(
+    ({ field }) =>
+      (field === 'htpasswd' || (field === 'authenticatedEmails' && !hasDomains)) &&
+      namesNobody(fileText(origins, field, contentOf) ?? ''),
+  );
+  if (!empty) return undefined;
+  const how = empty.field === 'htpasswd' ? 'with a password' : 'through the provider';
+  return new Stalled(
+    'EmptyList',
+    `spec.${empty.field}: ${describeKey(empty)} names nobody, so nobody can log in ${how}; add someone, or remove the field`,
+  );
+}
+
+/** A setting as the proxy sees it: a variable that is not empty beats the config. */
+function settingOf(
+  name: string,
+  { env }: Origins,
+  { settings }: Config,
+  contentOf: ContentOf,
+): { where: string; value: unknown } {
+  const key = `OAUTH2_PROXY_${name.toUpperCase()}`;
+  const variable = env && contentOf(env)?.data.get(key)?.toString();
+  return variable
+    ? { where: `spec.envFromExistingSecret: ${describeKey({ source: env, key })}`, value: variable }
+    : { where: `spec.config: ${name}`, value: settings.get(name) };
+}
+
+/** The proxy takes a list, or one text that it splits. */
+function emailDomains(origins: Origins, config: Config, contentOf: ContentOf): { where: string; domains: string[] } {
+  const { where, value } = settingOf('email_domains', origins, config, contentOf);
+  const texts = [value].flat().filter((each) => typeof each === 'string');
+  return { where, domains: texts.flatMap((text) => splitList(text)) };
+}
+
+function checkListDecides(origins: Origins, config: Config, contentOf: ContentOf): void {
+  const { where, domains } = emailDomains(origins, config, contentOf);
+  const hasList =
+    origins.files.some(({ field }) => field === 'authenticatedEmails') ||
+    Boolean(settingOf('authenticated_emails_file', origins, config, contentOf).value);
+  if (!hasList || !domains.includes('*')) return;
+  throw new Stalled(
+    'InvalidConfig',
+    `${where} has "*", which lets in everyone whom the provider knows, whatever the list of e-mail addresses says; remove it. Pods that already run with it go on doing so`,
+  );
 }
 
 function checkPresent(origins: Origins, contentOf: ContentOf): void {
-  const faults = givenReferences(origins).flatMap(({ source, requiredKeys = [], route }) => {
+  const faults = referencesOf(origins).flatMap(({ source, requiredKeys = [], route }) => {
     const name = sourceName(source, source.namespace);
     const data = contentOf(source)?.data;
     if (!data) return `${route}: ${name} does not exist; create it`;
@@ -66,29 +119,26 @@ function checkFiles({ files }: Origins, contentOf: ContentOf): void {
 }
 
 /** Checks only the value that the proxy would use: a field of the spec beats a variable, which beats the config. */
-function checkClientCredentials({ env, files }: Origins, { settings }: Config, contentOf: ContentOf): void {
-  const credentials = new Map([['OAUTH2_PROXY_CLIENT_ID', 'client_id']]);
-  if (!files.some(({ field }) => field === 'clientSecret')) credentials.set(CLIENT_SECRET_VARIABLE, 'client_secret');
-  for (const [key, setting] of credentials) {
-    const variable = env && contentOf(env)?.data.get(key)?.toString();
-    const [where, value] = variable
-      ? [`spec.envFromExistingSecret: ${describeKey({ source: env, key })}`, variable]
-      : [`spec.config: ${setting}`, settings.get(setting)];
+function checkClientCredentials(origins: Origins, config: Config, contentOf: ContentOf): void {
+  const isOverridden = origins.files.some(({ field }) => field === 'clientSecret');
+  for (const name of isOverridden ? ['client_id'] : ['client_id', 'client_secret']) {
+    const { where, value } = settingOf(name, origins, config, contentOf);
     const fault = typeof value === 'string' && credentialFault(value);
     if (fault) throw new Stalled('InvalidValue', `${where} ${fault}`);
   }
 }
 
-/** Follows the proxy's own order, in which an empty value is none. A file in the image has no `value` to check. */
+/** Follows the proxy's own order, in which an empty value is none. For a file, `value` is its path, and there is no `where`. */
 function givenCookieSecret(
-  { cookie, env }: Origins,
-  { settings }: Config,
+  origins: Origins,
+  config: Config,
   contentOf: ContentOf,
-): { where: string; value?: Buffer | undefined } | undefined {
+): { where?: string; value: Buffer } | undefined {
+  const { cookie, env } = origins;
   if (cookie) {
     return {
       where: `spec.cookieSecret (${describeKey(cookie)})`,
-      value: contentOf(cookie.source)?.data.get(cookie.key),
+      value: contentOf(cookie.source)?.data.get(cookie.key) ?? Buffer.alloc(0),
     };
   }
   const variables = env && contentOf(env)?.data;
@@ -99,9 +149,9 @@ function givenCookieSecret(
       value,
     };
   }
-  const setting = settings.get('cookie_secret') ?? '';
+  const setting = config.settings.get('cookie_secret') ?? '';
   if (typeof setting !== 'string') throw new Stalled('InvalidConfig', 'spec.config: put cookie_secret in quotes');
   if (setting) return { where: 'spec.config (cookie_secret)', value: Buffer.from(setting) };
-  const inFile = variables?.get(`${COOKIE_SECRET_VARIABLE}_FILE`)?.length || settings.get('cookie_secret_file');
-  return inFile ? { where: 'a file' } : undefined;
+  const path = settingOf('cookie_secret_file', origins, config, contentOf).value;
+  return typeof path === 'string' && path ? { value: Buffer.from(path) } : undefined;
 }

@@ -4,7 +4,7 @@ import { consumptionOf } from '../../sources/consumption.ts';
 import { stateOfData } from '../../sources/content.ts';
 import { DigestKey } from '../../sources/key.ts';
 import { controller } from './controller.ts';
-import { checkInputs } from './inputs.ts';
+import { checkInputs, emptyList } from './inputs.ts';
 import { deploymentOf } from './manifests.ts';
 import { planRefresh, planRestart } from './plan.ts';
 import { referencesOf } from './references.ts';
@@ -24,7 +24,15 @@ function inputsOf(spec, sources = {}, digestKey = key) {
   });
 }
 
-const deployed = (inputs, live?, digestKey = key) => deploymentOf(name, inputs, planRestart(digestKey, inputs, live));
+const plan = (inputs, deployment, digestKey = key) =>
+  planRestart(digestKey, name, inputs, { deployment, config: deployment && configs.get(deployment) });
+const configs = new WeakMap();
+
+function deployed(inputs, live?, digestKey = key) {
+  const deployment = deploymentOf(name, inputs, plan(inputs, live, digestKey));
+  configs.set(deployment, inputs.config.text);
+  return deployment;
+}
 
 describe("a line break at the end of the client's id or secret", () => {
   const env = { OAUTH2_PROXY_CLIENT_SECRET: 'hush\n' };
@@ -56,7 +64,7 @@ describe('the cookie secret', () => {
     ['in the config', [{ config: `COOKIE_SECRET = "${GOOD}"` }], false],
     ['by a setting that names a file', [{ config: 'cookie_secret_file = "/a"' }], false],
   ])('given %s', ([, given, generated]) => {
-    expect(inputsOf(...given).origins.cookie?.generated ?? false).toBe(generated);
+    expect(inputsOf(...given).origins.generatedCookie !== undefined).toBe(generated);
   });
 
   test.for([
@@ -77,10 +85,8 @@ describe('the cookie secret', () => {
       [within, without],
     ]) {
       const live = deployed(before);
-      expect(planRestart(key, after, live).causes).toEqual([
-        { source: 'secret/env', keys: ['OAUTH2_PROXY_COOKIE_SECRET'] },
-      ]);
-      expect(planRestart(key, after, deployed(after, live)).causes).toEqual([]);
+      expect(plan(after, live).causes).toEqual([{ source: 'secret/env', keys: ['OAUTH2_PROXY_COOKIE_SECRET'] }]);
+      expect(plan(after, deployed(after, live)).causes).toEqual([]);
     }
   });
 });
@@ -96,7 +102,7 @@ test('a file whose immutable source was made again as a mutable one needs a rest
   };
   let live = deployed(inputsAt('a', true));
   const restarts = ['a', 'a', 'b', 'b', 'c'].map((hash) => {
-    const { causes } = planRestart(key, inputsAt(hash, false), live);
+    const { causes } = plan(inputsAt(hash, false), live);
     live = deployed(inputsAt(hash, false), live);
     return causes.length > 0;
   });
@@ -154,7 +160,9 @@ describe('a proxy with every source', () => {
   });
 
   test('gets the pod template that it has always had, or an upgrade would restart it', () => {
-    expect(deployed(inputsAt(start)).spec.template).toMatchSnapshot();
+    const inputs = inputsAt(start);
+    const revision = { ...plan(inputs, undefined), config: { kind: 'ConfigMap', ...name } };
+    expect(deploymentOf(name, inputs, revision).spec.template).toMatchSnapshot();
   });
 
   test('tells the read-only commands what each change would cause', () => {
@@ -162,7 +170,6 @@ describe('a proxy with every source', () => {
     const effects = (proxy) =>
       dependent.references(proxy).map((each) => `${each.source.name} ${dependent.effect(proxy, [each]).action}`);
     expect(effects({ metadata: name, spec })).toEqual([
-      'login none',
       'env restart',
       'cookie restart',
       'env refresh',
@@ -170,7 +177,40 @@ describe('a proxy with every source', () => {
       'users refresh',
     ]);
     const status = { generatedCookieSecret: 'login-cookie' };
-    expect(effects({ metadata: name, status })).toEqual(['login none', 'login-cookie restart']);
+    expect(effects({ metadata: name, status })).toEqual(['login-cookie restart']);
     expect(effects({ metadata: name, spec: { size: 'many' } })).toEqual([]);
+  });
+});
+
+describe('a list of e-mail addresses', () => {
+  const authenticatedEmails = { configMapKeyRef: { name: 'emails', key: 'list' } };
+  const given = (config, env = {}, list = 'ada@example.com') =>
+    inputsOf({ config, authenticatedEmails, envFromExistingSecret }, { env, emails: { list } });
+
+  test.for([
+    ['email_domains = [ "*" ]', {}],
+    ['Email_Domains = ["example.com", "*"]', {}],
+    ['email_domains = "*"', {}],
+    ['email_domains = ["example.com"]', { OAUTH2_PROXY_EMAIL_DOMAINS: 'example.com,*' }],
+  ])('is refused beside %s %j', ([config, env]) => {
+    expect(() => given(config, env)).toThrow(/email_domains.* has "\*"/i);
+  });
+
+  test('is refused beside "*" also where the config names the file', () => {
+    expect(() => inputsOf({ config: 'email_domains = ["*"]\nauthenticated_emails_file = "/a"' })).toThrow('has "*"');
+  });
+
+  test('may have other domains beside it, and "*" may stand alone', () => {
+    expect(() => given('email_domains = ["*.example.com"]')).not.toThrow();
+    expect(() => given('email_domains = ["*"]', { OAUTH2_PROXY_EMAIL_DOMAINS: 'example.com' })).not.toThrow();
+    expect(() => inputsOf({ config: 'email_domains = ["*"]' })).not.toThrow();
+  });
+
+  test('that is empty is reported, unless a domain lets people in', () => {
+    expect(emptyList(given('', {}, '# staff\n \n')).message).toContain('key list of configmap/emails names nobody');
+    expect([emptyList(given('')), emptyList(given('email_domains = ["a.com"]', {}, ''))]).toEqual([
+      undefined,
+      undefined,
+    ]);
   });
 });

@@ -1,36 +1,76 @@
 import type { Deployment } from 'kubernetes-types/apps/v1.js';
+import type { PodSpec } from 'kubernetes-types/core/v1.js';
 import { causesOf, compare, nextFingerprint, usableSources } from '../../delivery/changes.ts';
 import { type Stamp, stampOwnedTemplate } from '../../delivery/owned-template.ts';
 import { type DeliveryRecord, FINGERPRINT, parseRecord, RECORD } from '../../delivery/record.ts';
+import type { ObjectName } from '../../kube/objects.ts';
 import { type Consumed, consumptionOf } from '../../sources/consumption.ts';
 import { type SourceState, stateOfData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
 import { sameSource, type SourceId, sourceName } from '../../sources/reference.ts';
 import type { Inputs } from './inputs.ts';
-import { referencesOf } from './references.ts';
+import { CONFIG_KEY, CONFIG_VOLUME, referencesOf, toKey } from './references.ts';
 
 export function recordOf(deployment: Deployment | undefined): DeliveryRecord | undefined {
   return parseRecord(deployment?.metadata?.annotations?.[RECORD]);
 }
 
-/**
- * Whether the pods must restart. It compares the spec with the Deployment's record, never with the ConfigMap, so a
- * restart stays owed if we die between writing the two.
- */
-export function planRestart(key: DigestKey, inputs: Inputs, live: Deployment | undefined): Stamp {
-  const { config } = inputs.origins;
-  const { namespace } = config.source;
-  const record = recordOf(live);
-  const configState = stateOfData(key, config.source, new Map([[config.key, Buffer.from(inputs.config)]]));
-  const stateOf = (source: SourceId): SourceState | undefined =>
-    sameSource(source, config.source) ? configState : inputs.contentOf(source)?.state;
-  // A kubelet stops following an immutable source, so only a new pod gets its replacement.
-  const isFrozen = (source: SourceId): boolean | undefined =>
-    stateOf(source)?.immutable || record?.sources[sourceName(source, namespace)]?.immutable;
-  const references = referencesOf(inputs.origins).filter(({ live, source }) => !live || isFrozen(source));
-  const fingerprint = live?.spec?.template.metadata?.annotations?.[FINGERPRINT];
-  const stamp = stampOwnedTemplate(key, { record, fingerprint }, consumptionOf(references, stateOf, namespace));
-  return stamp.causes.length > 0 ? stamp : { ...stamp, record: stillFrozen(stamp.record, record) };
+/** What the pod template is to be made from. Its `causes` are empty if no content has changed. */
+export interface Revision extends Stamp {
+  /** The object that holds its config. */
+  config: SourceId;
+}
+
+/** The cause that stands for the config. */
+const CONFIG_CAUSE = { source: 'spec.config' };
+
+export function mountedConfig(spec: PodSpec | undefined, namespace = ''): SourceId | undefined {
+  const { secret, configMap } = spec?.volumes?.find(({ name }) => name === CONFIG_VOLUME) ?? {};
+  if (secret?.secretName) return { kind: 'Secret', namespace, name: secret.secretName };
+  return configMap?.name ? { kind: 'ConfigMap', namespace, name: configMap.name } : undefined;
+}
+
+export interface Running {
+  deployment: Deployment | undefined;
+  /** The text of the config that it mounts, which counts only where its record cannot tell. */
+  config?: string | undefined;
+  /** Whether its template changes in any case. */
+  rolls?: boolean;
+}
+
+/** Whether the pods must restart, and on which config. The config stays where it is for as long as nothing rolls. */
+export function planRestart(key: DigestKey, proxy: ObjectName, inputs: Inputs, running: Running): Revision {
+  const { namespace = '' } = proxy;
+  const { deployment } = running;
+  const record = recordOf(deployment);
+  const fingerprint = deployment?.spec?.template.metadata?.annotations?.[FINGERPRINT];
+  const data = new Map([[CONFIG_KEY, Buffer.from(inputs.config.text)]]);
+
+  const planOn = (config: SourceId): Revision => {
+    const stateOf = (source: SourceId): SourceState | undefined =>
+      sameSource(source, config) ? stateOfData(key, config, data) : inputs.contentOf(source)?.state;
+    // A kubelet stops following an immutable source, so only a new pod gets its replacement.
+    const isFrozen = (source: SourceId): boolean | undefined =>
+      stateOf(source)?.immutable || record?.sources[sourceName(source, namespace)]?.immutable;
+    const references = [
+      toKey({ source: config, key: CONFIG_KEY }, CONFIG_CAUSE.source, false),
+      ...referencesOf(inputs.origins).filter(({ live, source }) => !live || isFrozen(source)),
+    ];
+    const stamp = stampOwnedTemplate(key, { record, fingerprint }, consumptionOf(references, stateOf, namespace));
+    return { ...stamp, config, record: stamp.causes.length > 0 ? stamp.record : stillFrozen(stamp.record, record) };
+  };
+
+  const digest = key.digest('config', namespace, proxy.name, inputs.config.text).slice(0, 10);
+  const fresh = planOn({ kind: 'Secret', namespace, name: `${proxy.name}-config-${digest}` });
+  const mounted = mountedConfig(deployment?.spec?.template.spec, namespace);
+  if (!mounted) return fresh;
+  const staying = planOn(mounted);
+  const name = sourceName(mounted, namespace);
+  const hasChanged = usableSources(key, record)[name]
+    ? staying.causes.some(({ source }) => source === name)
+    : running.config !== inputs.config.text;
+  if (hasChanged) return { ...fresh, causes: [CONFIG_CAUSE, ...fresh.causes] };
+  return mounted.kind === 'ConfigMap' && (running.rolls || staying.causes.length > 0) ? fresh : staying;
 }
 
 /** An immutable source that is made again as a mutable one is not followed either, until the pods are replaced. */

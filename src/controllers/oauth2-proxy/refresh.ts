@@ -5,6 +5,7 @@ import type { Stored } from '../../kube/objects.ts';
 import { podReferences } from '../../sources/pod-references.ts';
 import type { Reference } from '../../sources/reference.ts';
 import { planRefresh } from './plan.ts';
+import { CONFIG_VOLUME } from './references.ts';
 import type { ProxyContext } from './schema.ts';
 import type { NotReady } from './status.ts';
 
@@ -18,9 +19,9 @@ export interface Refresh {
 
 /** The files that the Deployment mounts, and that the proxy reads again by itself. */
 export function fileReferences({ metadata, spec }: Stored<Deployment>): Reference[] {
-  return podReferences(spec?.template.spec, metadata.namespace ?? '').filter(
-    ({ live, source }) => live && !(source.kind === 'ConfigMap' && source.name === metadata.name),
-  );
+  const pod = spec?.template.spec;
+  const volumes = pod?.volumes?.filter(({ name }) => name !== CONFIG_VOLUME) ?? [];
+  return podReferences(pod && { ...pod, volumes }, metadata.namespace ?? '').filter(({ live }) => live);
 }
 
 /**
@@ -33,12 +34,11 @@ export async function refreshFiles(
   before: DeliveryRecord | undefined,
 ): Promise<Refresh> {
   if (!deployment) return { record: before };
-  const { sources, clock } = ctx.runtime;
   const { metadata, spec } = deployment;
   const references = fileReferences(deployment);
   if (references.length === 0) return { record: undefined };
   const files = await ctx.consume(references);
-  const record = planRefresh(sources.key, before, files, clock.now());
+  const record = planRefresh(ctx.digestKey, before, files, ctx.now());
   const { pending, fingerprint = '' } = record;
   if (!pending) return { record };
 

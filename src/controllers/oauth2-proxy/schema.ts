@@ -43,7 +43,7 @@ const specSchema = z.object({
   htpasswd: z
     .object({ secretKeyRef })
     .optional()
-    .describe('Users with passwords, as "htpasswd -B" writes them. A change reaches the pods with no restart.'),
+    .describe('Users with passwords, as "htpasswd -B" writes them. Removing one rolls the pods and logs everyone out.'),
   image: z.string().max(1024).regex(/^\S+$/).default(DEFAULT_IMAGE).describe('An image of oauth2-proxy 7.'),
   imagePullSecrets: z.array(z.object({ name })).optional().describe('As in a pod.'),
   resources: embedded<core.ResourceRequirements>('As in a container.').optional(),

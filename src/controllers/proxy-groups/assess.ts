@@ -180,7 +180,8 @@ function progress(input: AssessInput, running: number, count: string, dueAt: num
   const behind = replicas.filter(({ carries }) => egress && !reportsAll(carries, egress)).map(({ name }) => name);
   if (behind.length > 0)
     return working('Refreshing', `waiting for ${nameSome(behind)} to report the present egress targets`);
-  if (replicas.some((replica) => awaitsTags(replica, input))) return working('Refreshing', 'the devices are being tagged');
+  if (replicas.some((replica) => awaitsTags(replica, input)))
+    return working('Refreshing', 'the devices are being tagged');
   if (refreshing) return working('Refreshing', 'the replicas are being refreshed in place');
   if (dueAt < Infinity) return working('Refreshing', 'waiting for a replica to give its version');
   return { state: 'ready', reason: 'ProxyGroupReady', message: count };

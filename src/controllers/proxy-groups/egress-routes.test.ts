@@ -21,6 +21,8 @@ it.each([
   ['none while all have its earlier ports', [replica('a', old), replica('b', old)], 'a,b'],
   ['none while only an unready one has the new ports', [replica('a', {}, { ready: false }), replica('b', old)], 'a,b'],
 ])("a target's Service leaves out %s", (_name, replicas, routed) => {
-  const routes = planRoutes({ replicas, egress: new Map([['db', wanted]]) }, [{ replica: 0, id: 'deleted', missing: true }]);
+  const routes = planRoutes({ replicas, egress: new Map([['db', wanted]]) }, [
+    { replica: 0, id: 'deleted', missing: true },
+  ]);
   expect([...routes].flatMap(([name, services]) => (services.includes('db') ? name : [])).join()).toBe(routed);
 });

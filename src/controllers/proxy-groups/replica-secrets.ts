@@ -40,7 +40,13 @@ export async function keepReplicaSecrets(
   const mark = differs || hasNewKey ? await markOf(work, name, statefulSet) : undefined;
   // Where nothing says what the device was given, the periodic check finds any tag too many.
   const tags = hasNewKey ? wanted.tags : (before.tags ?? wanted.tags);
-  const config = { settings, key, tags, changed: mark ?? before.changed, reconfigured: differs ? mark : before.reconfigured };
+  const config = {
+    settings,
+    key,
+    tags,
+    changed: mark ?? before.changed,
+    reconfigured: differs ? mark : before.reconfigured,
+  };
   const reconfigured = differs && mark !== undefined && mark.pods.length > 0;
   await work.apply(owned.secrets, configName, formatConfig(config), { delivers: reconfigured && wanted.policy });
   work.control.unstored.delete(ordinal);

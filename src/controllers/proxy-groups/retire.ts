@@ -65,9 +65,14 @@ async function remove(work: Work, { name, ordinal }: Replica): Promise<boolean> 
   const device = foundState && !stateSecret ? undefined : (identityOf(state) ?? listed);
   const key = unusedKey(readConfig(configSecret).key, state, runtime.clock.now());
 
-  const deleted = device && (await work.ask(`delete the device of ${name}`, (api) => deleteOwnDevice(work, api, name, device)));
+  const deleted =
+    device && (await work.ask(`delete the device of ${name}`, (api) => deleteOwnDevice(work, api, name, device)));
   if (device && !deleted) return false;
-  if (key && !(await work.ask(`revoke the auth key of ${name}`, (api) => api.revokeKey({ id: key.id, key: key.value })))) return false;
+  if (
+    key &&
+    !(await work.ask(`revoke the auth key of ${name}`, (api) => api.revokeKey({ id: key.id, key: key.value })))
+  )
+    return false;
   await work.delete(owned.secrets, configSecret);
   await work.delete(owned.secrets, stateSecret);
   if (deleted?.result) runtime.events.normal(work.subject, 'DeviceDeleted', `${name} has left the tailnet`);

@@ -1,4 +1,5 @@
 // The public API in the hands of someone who makes mistakes. Each operator runs under its own generated rules.
+import { setMaxListeners } from 'node:events';
 import { afterAll, describe, test } from 'vitest';
 import {
   configMaps,
@@ -18,6 +19,7 @@ import { until } from '../../support/wait.ts';
 
 const cluster = await startCluster();
 const stop = new AbortController();
+setMaxListeners(0, stop.signal);
 const running = [];
 afterAll(async () => {
   stop.abort();
@@ -290,10 +292,10 @@ describe.concurrent('a status', () => {
     const outside = new Set();
     let made = 0;
     const started = await start({
-      async reconcile({ metadata, status }) {
+      async reconcile({ metadata, status }, ctx) {
         if (status?.seen) return;
         outside.add(++made);
-        if (made === 1) await meanwhile(started.Widget, metadata);
+        if (made === 1) await meanwhile(started.Widget, metadata, ctx);
         return { status: { seen: made } };
       },
       finalize: ({ status }) => void outside.delete(status?.seen),
@@ -341,10 +343,16 @@ describe.concurrent('a status', () => {
   test('whose write fails is stored before the object is reconciled again', async ({ expect }) => {
     const roles = defineResource('rbac.authorization.k8s.io/v1', 'Role', 'roles');
     let rules;
-    const { get, outside, logged, name } = await startMaking(async (_Widget, { namespace }) => {
+    const { get, outside, logged, name } = await startMaking(async (Widget, { namespace }, ctx) => {
       const role = { namespace, name: namespace };
       ({ rules } = await cluster.get(roles, role));
       await cluster.patch(roles, role, { rules: rules.filter(({ resources }) => resources[0] !== 'widgets/status') });
+      const isRefused = () =>
+        ctx.patch(Widget, { name: 'w' }, { status: {} }).then(
+          () => false,
+          () => true,
+        );
+      await until(isRefused);
     });
     await until(() => logged.filter((line) => line.includes('widgets/status')).length > 1);
     await cluster.patch(roles, { namespace: name, name }, { rules });

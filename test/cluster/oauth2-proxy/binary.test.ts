@@ -7,6 +7,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { parseConfig } from '../../../src/controllers/oauth2-proxy/config.ts';
 import { cookieSecretFault, generateCookieSecret } from '../../../src/controllers/oauth2-proxy/cookie-secret.ts';
 import { hotFileFault } from '../../../src/controllers/oauth2-proxy/hot-files.ts';
+import { nextKnownUsers } from '../../../src/controllers/oauth2-proxy/known-users.ts';
 import { findProgram } from '../../support/programs.ts';
 
 const program = await findProgram('oauth2-proxy', 'oauth2-proxy=7.15.1');
@@ -74,8 +75,6 @@ describe.skipIf(!program)('the real oauth2-proxy', () => {
       'htpasswd-file',
       [
         'a:{SHA}xxxx\r\n\n# b\nc:$2y$05$xxxx\n',
-        '',
-        '# a',
         'a:$apr1$xxxx',
         'a:{SHA}xxxx\nb',
         'a:{SHA}xxxx\n \n',
@@ -85,6 +84,11 @@ describe.skipIf(!program)('the real oauth2-proxy', () => {
     ],
   ])('reads exactly the %s files that knockon accepts', ([field, flag, texts]) => {
     expect(texts.filter((text) => reads(flag, text))).toEqual(texts.filter((text) => !hotFileFault(field, text)));
+  });
+
+  test("reads no htpasswd file without a user, but reads knockon's in its place", () => {
+    const { known } = nextKnownUsers(undefined, { htpasswd: '# a', cookie: undefined, deployedLogouts: 0 });
+    expect([reads('htpasswd-file', '# a'), reads('htpasswd-file', known.htpasswd)]).toEqual([false, true]);
   });
 
   test('reads a config with a byte order mark and CRLF only as knockon writes it', () => {

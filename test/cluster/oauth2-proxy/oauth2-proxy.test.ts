@@ -4,7 +4,6 @@ import { afterAll, describe, test } from 'vitest';
 import { oauth2Proxies } from '../../../src/controllers/oauth2-proxy/schema.ts';
 import { PAUSE_CONFIG_MAP, pauseKey } from '../../../src/delivery/pause.ts';
 import { PROGRESS } from '../../../src/delivery/pod-progress.ts';
-import { FINGERPRINT } from '../../../src/delivery/record.ts';
 import { configMaps, deployments, pods, secrets, services } from '../../../src/kube/resources.ts';
 import { KEY_SECRET } from '../../../src/sources/key.ts';
 import { startCluster } from '../../support/cluster.ts';
@@ -44,6 +43,8 @@ const example = readFileSync(join(root, 'examples/oauth2-proxy/login.yaml'), 'ut
 const envFromExistingSecret = { secretRef: { name: 'env' } };
 const from = (name, key) => ({ secretKeyRef: { name, key } });
 
+const theirService = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'login' }, spec: { ports: [{ port: 1 }] } };
+
 async function given(...manifests) {
   const login = loginIn(cluster, await cluster.namespace());
   await login.apply(manifests);
@@ -70,9 +71,9 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
     await cluster.apply(example, namespace);
     await cluster.kubectl('wait', '-n', namespace, 'oauth2proxy/login', '--for=condition=Available', '--timeout=150s');
     const { metadata, spec } = await login.get();
-    for (const resource of [configMaps, deployments, services])
-      expect((await login.get(resource)).metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
-    expect((await login.get(configMaps)).data).toEqual({ 'config.cfg': spec.config });
+    for (const object of [await login.configSecret(), await login.get(deployments), await login.get(services)])
+      expect(object.metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
+    expect([await login.configs(), await login.get(configMaps)]).toEqual([[spec.config], undefined]);
     await expect
       .poll(() => cluster.kubectl('get', '-n', namespace, 'oauth2proxies'))
       .toMatch(/READY +REASON +SIZE +SERVING +AGE\nlogin +True +RolledOut +2 +2 /);
@@ -101,12 +102,13 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
       Available: 'False Reconciling',
       Reconciling: 'True Reconciling',
     });
+    await expect.poll(login.configs).toEqual(['a = 1', 'a = 2']);
     slow.delete(login.namespace);
     await updated(login, 1);
     expect(await conditions()).toEqual({ Ready: 'True RolledOut', Available: 'True RolledOut' });
 
     const { template } = (await login.get(deployments)).spec;
-    expect(template.metadata.annotations[FINGERPRINT]).toMatch(/^[0-9a-f]{16}$/);
+    await expect.poll(login.configs).toEqual(['a = 2']);
     await login.edit({ size: 2 });
     await login.ready();
     expect((await login.get(deployments)).spec).toMatchObject({ replicas: 2, template });
@@ -115,7 +117,7 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
       {
         type: 'Normal',
         reason: 'ConfigUpdated',
-        note: 'Rolling the pods for a change to configmap/login (key config.cfg)',
+        note: 'Rolling the pods for a change to spec.config',
       },
     ]);
   });
@@ -155,7 +157,7 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
     const login = await running(proxy({}));
     const generated = async () => (await client.get(secrets, { ...login.name, name: 'login-cookie' })).data;
     const first = await generated();
-    await login.edit({ config: `cookie_secret = "${'x'.repeat(16)}"` });
+    await login.edit({ config: `cookie_secret = "${COOKIE}"` });
     await updated(login, 1);
     expect((await login.get()).status.generatedCookieSecret).toBeUndefined();
     await login.edit({ config: '' });
@@ -205,33 +207,89 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
     ]);
   });
 
+  test('gives up a cookie secret when a user is removed, even while its config is broken', async ({ expect }) => {
+    const users = (...names) => secret('users', { list: names.map((name) => `${name}:{SHA}MARKER`).join('\n') });
+    const login = await running(
+      users('ann', 'bob'),
+      secret('cookie', { value: COOKIE }),
+      proxy({ htpasswd: from('users', 'list'), cookieSecret: from('cookie', 'value') }),
+    );
+    const seen = [COOKIE];
+    async function hasNewCookieAfter(rollouts) {
+      await until(async () => (await login.rollouts()) >= rollouts);
+      const [{ valueFrom }] = (await login.get(deployments)).spec.template.spec.containers[0].env;
+      const { data } = await client.get(secrets, { ...login.name, name: valueFrom.secretKeyRef.name });
+      const value = atob(data[valueFrom.secretKeyRef.key]);
+      expect([seen.includes(value), await login.rollouts()]).toEqual([false, rollouts]);
+      seen.push(value);
+    }
+
+    await login.apply(users('ann', 'bob', 'cy'));
+    await updated(login, 1);
+    await login.apply(users('ann', 'bob'));
+    await hasNewCookieAfter(1);
+    await login.ready();
+
+    await login.apply(secret('cookie', { value: COOKIE.slice(0, 16) }));
+    await hasNewCookieAfter(2);
+    expect(seen.at(-1)).toBe(COOKIE.slice(0, 16));
+    await login.ready();
+
+    slow.add(login.namespace);
+    await login.edit({ config: '=' });
+    await login.apply(users('ann'));
+    await hasNewCookieAfter(3);
+    await expect.poll(() => login.says('InvalidConfig')).toContain('can still get in');
+    slow.delete(login.namespace);
+    await expect.poll(() => login.says('InvalidConfig')).not.toContain('can still get in');
+
+    await login.edit({ config: '', htpasswd: null });
+    await hasNewCookieAfter(4);
+    await login.ready();
+  });
+
+  test('refuses a list beside "*", and reports a list that has become empty', async ({ expect }) => {
+    const authenticatedEmails = { configMapKeyRef: { name: 'users', key: 'emails' } };
+    const login = await given(
+      configMap('users', { emails: 'a@example.com' }),
+      proxy({ authenticatedEmails, config: 'email_domains = ["*"]' }),
+    );
+    expect(await login.says('InvalidConfig')).toContain('email_domains has "*"');
+    expect(await login.get(deployments)).toBeUndefined();
+    await login.edit({ config: '' });
+    await login.ready();
+    await login.apply(configMap('users', { emails: '' }));
+    expect(await login.says('EmptyList')).toContain('nobody can log in');
+    await expect.poll(() => login.notes('ConfigUpdated')).toEqual([expect.stringContaining('configmap/users')]);
+  });
+
   test('has its objects repaired, and keeps the labels and annotations of others', async ({ expect }) => {
     const login = await running(proxy({ config: 'a = 1' }));
     const theirs = { labels: { team: 'a' }, annotations: { note: 'b' } };
     const shape = async () => {
-      const { data, binaryData, metadata } = await login.get(configMaps);
-      return { data, binaryData, labels: metadata.labels, owners: metadata.ownerReferences };
+      const { data, metadata } = await login.configSecret();
+      return { data, labels: metadata.labels, owners: metadata.ownerReferences };
     };
-    await client.patch(configMaps, login.name, { metadata: theirs });
+    const { name, namespace } = (await login.configSecret()).metadata;
+    await client.patch(secrets, { name, namespace }, { metadata: theirs });
     const before = await shape();
     for (const edit of [
-      { data: { 'config.cfg': 'a = 2', extra: 'x' } },
-      { binaryData: { extra: 'eA==' } },
       { metadata: { labels: { 'app.kubernetes.io/name': 'other', 'knockon.dev/controller': null } } },
       { metadata: { ownerReferences: null } },
     ]) {
-      await client.patch(configMaps, login.name, edit);
+      await client.patch(secrets, { name, namespace }, edit);
       await expect.poll(shape).toEqual(before);
     }
-    expect((await login.get(configMaps)).metadata).toMatchObject(theirs);
+    expect((await login.configSecret()).metadata).toMatchObject(theirs);
+    await expect(client.patch(secrets, { name, namespace }, { stringData: { a: 'b' } })).rejects.toThrow('immutable');
 
     await client.patch(services, login.name, { metadata: theirs, spec: { type: 'NodePort', selector: { a: 'b' } } });
     await expect.poll(async () => (await login.get(services)).spec.type).toBe('ClusterIP');
     expect((await login.get(services)).spec.selector.a).toBeUndefined();
     await cluster.kubectl('scale', '-n', login.namespace, 'deployment/login', '--replicas=3');
     await expect.poll(async () => (await login.get(deployments)).spec.replicas).toBe(1);
-    await client.delete(configMaps, login.name);
-    await expect.poll(async () => (await login.get(configMaps))?.data).toEqual(before.data);
+    await client.delete(secrets, { name, namespace });
+    await expect.poll(async () => (await login.configSecret())?.data).toEqual(before.data);
     await login.ready();
     expect(await login.rollouts()).toBe(0);
 
@@ -242,13 +300,13 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
   });
 
   test("leaves a stranger's object alone, and makes nothing until it is gone", async ({ expect }) => {
-    const login = await given(configMap('login', { theirs: 'x' }));
-    const before = await login.get(configMaps);
+    const login = await given(theirService);
+    const before = await login.get(services);
     await login.apply(proxy({}));
-    expect(await login.says('NotOurs')).toContain(`ConfigMap ${login.namespace}/login exists`);
-    expect(await login.get(configMaps)).toEqual(before);
+    expect(await login.says('NotOurs')).toContain(`Service ${login.namespace}/login exists`);
+    expect(await login.get(services)).toEqual(before);
     expect(await client.list(deployments, login.name)).toEqual([]);
-    await client.delete(configMaps, login.name);
+    await client.delete(services, login.name);
     await login.ready();
   });
 
@@ -264,10 +322,7 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
       secret('bad', { OAUTH2_PROXY_COOKIE_SECRET: 'MARKER', line: 'MARKER\n' }),
       proxy({ config: good.config }),
     );
-    const versions = async () => [
-      (await login.get(configMaps)).metadata.resourceVersion,
-      (await login.get(deployments)).metadata.generation,
-    ];
+    const versions = async () => [await login.configs(), (await login.get(deployments)).metadata.generation];
     const before = await versions();
     const cases = [
       [{ config: 'a = 2\r\nclient_secret = MARKER' }, 'InvalidConfig', 'at line 2, column 17'],
@@ -321,8 +376,8 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
     await login.apply(configMap('users', { emails: 'b' }));
     expect(await login.says('Paused')).toContain('A refresh is due for configmap/users');
     await login.edit({ config: 'a = 1' });
-    expect(await login.says('Paused')).toContain('A restart is due for configmap/login');
-    expect((await login.get(configMaps)).data['config.cfg']).toBe('');
+    expect(await login.says('Paused')).toContain('A restart is due for spec.config');
+    expect(await login.configs()).toEqual(['']);
     expect((await login.pods())[0].metadata.annotations?.[PROGRESS]).toBeUndefined();
     await client.delete(configMaps, { namespace: operator.namespace, name: PAUSE_CONFIG_MAP });
     await updated(login, 2);
@@ -370,16 +425,16 @@ describe.skipIf(!controllerManager)('knockon', () => {
   });
 
   test('does not take a failed read for an answer', async ({ expect }) => {
-    const login = await given(configMap('login', { theirs: 'x' }));
+    const login = await given(theirService);
     let failures = 0;
     operator.proxy.intercept = ({ method, path }) =>
-      method === 'GET' && path.endsWith(`${login.namespace}/configmaps/login`) && failures++ < 3
+      method === 'GET' && path.endsWith(`${login.namespace}/services/login`) && failures++ < 3
         ? { respond: { status: 500, body: 'etcd is away' } }
         : undefined;
     await login.apply(proxy({}));
     await login.says('NotOurs');
     expect(failures).toBeGreaterThan(3);
-    expect((await login.get(configMaps)).data).toEqual({ theirs: 'x' });
+    expect((await login.get(services)).spec.ports).toMatchObject([{ port: 1 }]);
   });
 
   test('only says what it would restart in a dry run', async ({ expect }) => {
@@ -387,7 +442,7 @@ describe.skipIf(!controllerManager)('knockon', () => {
     await operator.restart(['--dry-run']);
     const writes = operator.writes.length;
     await login.edit({ config: 'a = 1' });
-    await until(() => operator.log.includes(`would restart OAuth2Proxy ${login.namespace}/login for configmap/login`));
+    await until(() => operator.log.includes(`would restart OAuth2Proxy ${login.namespace}/login for spec.config`));
     expect(operator.writes.slice(writes)).toEqual([]);
     await operator.restart();
   });
@@ -398,7 +453,7 @@ describe.skipIf(!controllerManager)('knockon', () => {
     await login.apply(secret('env', { A: 'b' }));
     await login.says('Reconciling');
     await login.edit({ config: 'a = 1' });
-    expect(await login.says('Reconciling')).toContain('configmap/login (key config.cfg), secret/env (key A)');
+    expect(await login.says('Reconciling')).toContain('spec.config, secret/env (key A)');
     await operator.restart(['--quiet-period=300ms']);
     await updated(login, 1);
     expect(await login.rollouts()).toBe(1);

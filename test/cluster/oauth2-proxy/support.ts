@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { isRolledOut } from '../../../src/controllers/oauth2-proxy/health.ts';
 import { oauth2Proxies } from '../../../src/controllers/oauth2-proxy/schema.ts';
 import { conditionHolds, findCondition } from '../../../src/engine/conditions.ts';
-import { deployments, pods, replicaSets } from '../../../src/kube/resources.ts';
+import { deployments, pods, replicaSets, secrets } from '../../../src/kube/resources.ts';
 import type { TestCluster } from '../../support/cluster.ts';
 import { until } from '../../support/wait.ts';
 
@@ -40,6 +40,17 @@ export function loginIn(cluster: TestCluster, namespace: string) {
     apply: (...manifests) => cluster.apply(manifests.flat(), namespace),
     edit: (spec: object) => client.patch(oauth2Proxies.resource, name, { spec }),
     pods: async () => (await client.list(pods, { namespace })).filter(({ metadata }) => !metadata.deletionTimestamp),
+    /** The Secret that holds the config of the present pod template. */
+    async configSecret() {
+      const { volumes } = (await get(deployments)).spec.template.spec;
+      return client.get(secrets, { namespace, name: volumes[0].secret.secretName });
+    },
+    /** The text of each config that is kept in a Secret. */
+    configs: async () =>
+      (await client.list(secrets, { namespace }))
+        .filter(({ metadata }) => metadata.name.startsWith('login-config-'))
+        .map(({ data }) => atob(data['config.cfg']))
+        .sort(),
     /** How often the pod template has changed. */
     rollouts: async () =>
       Number((await get(deployments)).metadata.annotations['deployment.kubernetes.io/revision']) - 1,

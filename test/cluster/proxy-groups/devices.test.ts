@@ -50,7 +50,8 @@ describe.concurrent.skipIf(!controllerManager)("after the control server's datab
     [
       'foreground',
       async (group) => {
-        const hold = (finalizers) => client.patch(pods, { namespace, name: 'foreground-0' }, { metadata: { finalizers } });
+        const hold = (finalizers) =>
+          client.patch(pods, { namespace, name: 'foreground-0' }, { metadata: { finalizers } });
         await hold(['test.example/slow']);
         await cluster.kubectl('delete', 'proxygroup', group.name, '--cascade=foreground', '--wait=false');
         await client.delete(secrets, { namespace, name: 'foreground-0' });

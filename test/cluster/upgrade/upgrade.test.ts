@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { jobs, pods, secrets } from '../../../src/kube/resources.ts';
+import { configMaps, jobs, pods, secrets } from '../../../src/kube/resources.ts';
 import { Kubelet } from '../../stand-ins/kubelet.ts';
 import { TailscaleApi } from '../../stand-ins/tailscale-api.ts';
 import { startCluster } from '../../support/cluster.ts';
@@ -123,12 +123,26 @@ describe.skipIf(!canRun).for(readdirSync(RELEASES))("today's build takes over fr
           inventory: status?.inventory,
         }))
         .sort((a, b) => a.key.localeCompare(b.key));
-    expect(essence(await dumpObjects(cluster))).toEqual(essence(stored));
+    const isNew = ({ key }) => key.endsWith('/login-known-users');
+    expect(essence(await dumpObjects(cluster)).filter((each) => !isNew(each))).toEqual(essence(stored));
     expect([await haproxy.loaded(), tailnet.calls]).toEqual([outside.loadedCertificates, []]);
 
     const login = loginIn(cluster, 'login');
     await login.apply(secret('env', { OAUTH2_PROXY_CLIENT_ID: 'third' }));
     await expect.poll(() => login.rollouts()).toBe(2);
+    await expect.poll(() => login.get(configMaps)).toBeUndefined();
+    expect([await login.configs(), await login.rollouts()]).toEqual([['a = 1'], 2]);
+  });
+
+  test.runIf(release === '19ca37a')("a proxy's config moves to a Secret with a rollout, and no sooner", async () => {
+    const staff = loginIn(cluster, 'staff');
+    await staff.edit({ size: 2 });
+    await staff.ready();
+    expect([await staff.configs(), await staff.rollouts()]).toEqual([[], 0]);
+    expect(await staff.notes('SecretInConfigMap')).toEqual([expect.stringContaining('client_secret')]);
+    await staff.edit({ resources: { requests: { cpu: 0.5 } } });
+    await expect.poll(() => staff.get(configMaps)).toBeUndefined();
+    expect([await staff.configs(), await staff.rollouts()]).toEqual([[(await staff.get()).spec.config], 1]);
   });
 
   test('its flags, JSON fields, metrics, alerts, reasons, chart values and CRD fields are all still there', async () => {
