@@ -9,8 +9,8 @@ inputs:
     description: The manifests to compare with, one path on each line. Without it, the same paths at from-git are used.
     default: ''
   from-git:
-    description: The revision to compare with. It is fetched if the checkout lacks it.
-    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+    description: The revision to compare with, which is fetched if need be. The default is what the pull request is merged into.
+    default: ''
   fail-on:
     description: What fails the step, of breaks, invalid, unknown and deliveries. If it is empty, only an error does.
     default: breaks,invalid

@@ -14,20 +14,43 @@ const { INPUT_TOKEN: token = '', ...env } = process.env;
 const input = (name) => (env[`INPUT_${name}`] ?? '').trim();
 const lines = (text) => text.split('\n').flatMap((line) => line.trim() || []);
 
+const event = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8'));
+
+/** Gives what git printed, or undefined if it failed. */
+function git(...args) {
+  const { status, stdout } = spawnSync('git', args, { env, encoding: 'utf8' });
+  return status === 0 ? stdout.trim() : undefined;
+}
+
+/** The revision from which the checkout differs by this pull request alone. The event's `base.sha` can be older or newer. */
+function baseOfCheckout() {
+  if (!event.pull_request) return event.merge_group?.base_sha;
+  const { head, base } = event.pull_request;
+  // In a shallow clone, only the commit's own text names its parents.
+  const [header] = (git('cat-file', 'commit', 'HEAD') ?? '').split('\n\n');
+  const [first, second] = header.match(/(?<=^parent )\w+$/gm) ?? [];
+  if (second === head.sha) return first;
+
+  // The workflow has checked out the branch itself.
+  const deepen = git('rev-parse', '--is-shallow-repository') === 'true' ? ['--unshallow'] : [];
+  git('fetch', '--no-tags', ...deepen, '--end-of-options', 'origin', base.sha, head.sha);
+  return git('merge-base', '--end-of-options', base.sha, 'HEAD');
+}
+
 function comparisonFlags() {
   if (input('FROM')) return lines(input('FROM')).map((path) => `--from=${path}`);
-  const revision = input('FROM_GIT');
+  const revision = input('FROM_GIT') || baseOfCheckout();
   if (!revision) return undefined;
-  const git = (...args) => spawnSync('git', args, { env, stdio: 'ignore' }).status === 0;
   if (git('rev-parse', '--verify', '--end-of-options', `${revision}^{tree}`)) return [`--from-git=${revision}`];
   // If the fetch fails too, plan says that it does not know the revision.
   const fetched = git('fetch', '--no-tags', '--depth=1', '--end-of-options', 'origin', revision);
-  return [`--from-git=${fetched ? 'FETCH_HEAD' : revision}`];
+  return [`--from-git=${fetched === undefined ? revision : 'FETCH_HEAD'}`];
 }
 
 function plan() {
   const comparison = comparisonFlags();
-  if (!comparison) return { status: 1, stderr: 'outside a pull request, set the input from or from-git' };
+  if (!comparison)
+    return { status: 1, stderr: 'there is no pull request whose base can be found; set the input from or from-git' };
   const options = { 'fail-on': 'FAIL_ON', namespace: 'NAMESPACE', 'operator-flags': 'OPERATOR_FLAGS' };
   const args = [
     ...lines(input('PATH')).map((path) => `--filename=${path}`),
@@ -61,7 +84,7 @@ if (status === 0) console.log(stdout.split('\n')[0]);
 else annotate('error', failed ? stderr : stdout.split('\n')[0]);
 process.exitCode = failed ? 1 : status;
 
-const number = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8')).pull_request?.number;
+const number = event.pull_request?.number;
 if (token && number) {
   const pullRequest = { api: env.GITHUB_API_URL, repository: env.GITHUB_REPOSITORY, number, token };
   await keepComment(pullRequest, title, cut(markdown, LONGEST_COMMENT, 'See the job summary.')).catch((error) =>
