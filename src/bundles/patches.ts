@@ -1,7 +1,7 @@
 import { applyPatch, type Operation } from 'rfc6902';
-import { parse, Schema, type Tags } from 'yaml';
 import * as z from 'zod';
 import { isJsonObject, type JsonObject } from '../kube/json.ts';
+import { parseDocument } from '../kube/manifests.ts';
 import type { Manifest } from '../kube/objects.ts';
 import { groupOf } from '../kube/resources.ts';
 import { matchesSelector, parseSelector } from '../kube/selectors.ts';
@@ -28,19 +28,11 @@ const identitySchema = z.object({ apiVersion: z.string(), kind: z.string(), meta
 /** In characters of JSON. The API server takes no larger request. */
 const LARGEST_OBJECT = 3 * 1024 * 1024;
 
-/** Kubernetes reads `0400` as octal and `yes` as true, like YAML 1.1. */
-function withKubernetesScalars(tags: Tags): Tags {
-  const older = new Schema({ schema: 'yaml-1.1' }).tags;
-  return [...older.filter(({ tag, format }) => format === 'OCT' || tag.endsWith(':bool')), ...tags];
-}
-
 export function parsePatch(text: string): Patch {
   let patch: unknown;
   try {
-    // Through JSON, which refuses an alias that holds itself.
-    patch = JSON.parse(
-      JSON.stringify(parse(text, { logLevel: 'error', merge: true, customTags: withKubernetesScalars })),
-    );
+    // Through JSON, so that no two places share an alias's value.
+    patch = JSON.parse(JSON.stringify(parseDocument(text) ?? null));
   } catch {
     throw new RenderError('it is not one valid YAML document');
   }

@@ -4,6 +4,7 @@ import { stringify } from 'yaml';
 import { ExplainedError } from './errors.ts';
 import { isJsonObject, type JsonObject } from './json.ts';
 import type { Manifest } from './objects.ts';
+import { MergeError, withLoneDashesHidden, withQuirksResolved } from './yaml-quirks.ts';
 import { KUBERNETES_SCHEMA } from './yaml-schema.ts';
 
 /** A fault in manifest text. Its message never quotes that text, which may hold secrets. */
@@ -22,7 +23,7 @@ const TOO_DEEP = `it is nested more than ${DEEPEST_NESTING} deep`;
 const MOST_ALIAS_EXPANSIONS = 10_000;
 
 /** A `---` at the start of a line, with the directives above it. */
-const DOCUMENT_START = /\n(?:%.*\n){0,9}---(?=\s|$)/g;
+const DOCUMENT_START = /\n(?:%.*\n){0,9}---(?=[\s#]|$)/g;
 const CONTENT_START = /^(?!%|(---)?[ \t]*(#|$))/m;
 /** With `json`, the later of two equal keys wins, as it does for kubectl. */
 const YAML_OPTIONS = { schema: KUBERNETES_SCHEMA, json: true, maxDepth: DEEPEST_NESTING + 2 };
@@ -51,6 +52,13 @@ export function parseDocuments(text: string, cache?: DocumentCache): Iterable<Pa
   const documents = jsonDocuments(text);
   for (const { value, line } of documents ?? []) checkSize(value, line, false);
   return documents ?? yamlDocuments(text, cache);
+}
+
+/** The one document of a text, such as a kubeconfig or a patch. Undefined if it has none. */
+export function parseDocument(text: string): unknown {
+  const [first, second] = [...parseDocuments(text)].filter(({ value }) => value !== null && value !== undefined);
+  if (second) throw new ManifestError(second.line, 'a second document where one is expected');
+  return first?.value;
 }
 
 /** With `skipGenerated`, an object that has only a `generateName` is left out, not refused. */
@@ -125,10 +133,13 @@ function linesIn(text: string, end: number): number {
 
 function parseYaml(text: string, firstLine: number, contentLine: number): unknown[] {
   try {
-    const values = loadAll(text, null, YAML_OPTIONS);
+    const prepared = withLoneDashesHidden(text);
+    // kubectl takes a comment right after the dashes.
+    const values = loadAll(prepared.replace(/^---#/m, '--- #'), null, YAML_OPTIONS);
     for (const value of values) checkSize(value, contentLine, text.includes('*'));
-    return values;
+    return prepared !== text || text.includes('<<') ? values.map(withQuirksResolved) : values;
   } catch (error) {
+    if (error instanceof MergeError) throw new ManifestError(contentLine, 'not valid YAML (<< takes only maps)');
     if (!(error instanceof YAMLException)) throw error;
     const line = error.mark.line;
     throw new ManifestError(firstLine + line, causeOf(error, text.split('\n').slice(0, line + 1)));

@@ -1,9 +1,10 @@
 // YAML as Kubernetes reads it: version 1.1, but dates and `1:30` stay text.
 import { FAILSAFE_SCHEMA, Type } from 'js-yaml';
+import { newMergeKey } from './yaml-quirks.ts';
 
 const TRUE = 'y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON';
 const FALSE = 'n|N|no|No|NO|false|False|FALSE|off|Off|OFF';
-const INTEGER = /^[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|[0-9][0-9_]*)$/;
+const INTEGER = /^[-+]?(0b[01_]+|0o[0-7_]+|0x[0-9a-fA-F_]+|[0-9][0-9_]*)$/;
 const FLOAT = /^([-+]?(?=\.?[0-9])[0-9_]*(\.[0-9_]*)?([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/;
 
 function scalar(name: string, pattern: RegExp, construct: (text: string) => unknown): Type {
@@ -27,7 +28,7 @@ export const KUBERNETES_SCHEMA = FAILSAFE_SCHEMA.extend({
     scalar('bool', new RegExp(`^(${TRUE}|${FALSE})$`), (text) => isTrue.test(text)),
     scalar('int', INTEGER, parseInteger),
     scalar('float', FLOAT, (text) => Number(text.replaceAll('_', '').replace(/\.inf/i, 'Infinity'))),
-    scalar('merge', /^<<$/, (text) => text),
+    scalar('ordered-merge', /^<<$/, newMergeKey),
   ],
   explicit: [
     scalar('binary', /^[A-Za-z0-9+/=\s]*$/, (text) => Buffer.from(text ?? '', 'base64')),

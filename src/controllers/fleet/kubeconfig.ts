@@ -1,10 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
-import { parse } from 'yaml';
 import * as z from 'zod';
 import type { Identity } from '../../kube/credentials.ts';
 import { ExplainedError } from '../../kube/errors.ts';
 import { isJsonObject, type JsonObject } from '../../kube/json.ts';
+import { parseDocument } from '../../kube/manifests.ts';
 
 /** Its message names fields, and never quotes a value. */
 export class KubeconfigError extends ExplainedError {}
@@ -58,7 +58,7 @@ export function parseKubeconfig(text: string): Access {
 
 function parseFile(text: string): z.infer<typeof fileSchema> {
   try {
-    return fileSchema.parse(parse(text, { logLevel: 'error', uniqueKeys: false }));
+    return fileSchema.parse(parseDocument(text));
   } catch {
     throw new KubeconfigError('it is not a kubeconfig in YAML or JSON; was it encoded in base64 twice?');
   }

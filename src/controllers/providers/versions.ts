@@ -1,8 +1,8 @@
 import compare from 'semver/functions/compare.js';
 import parse from 'semver/functions/parse.js';
-import { parse as parseYaml } from 'yaml';
 import * as z from 'zod';
 import { Stalled } from '../../engine/not-ready.ts';
+import { parseDocument } from '../../kube/manifests.ts';
 
 export const CURRENT_CONTRACT = 'v1beta2';
 const CONTRACTS = ['v1beta1', CURRENT_CONTRACT];
@@ -61,8 +61,7 @@ export function supportedContract(metadata: string, version: string): string {
 
 function releaseSeriesIn(metadata: string): (Series & { contract: string })[] {
   try {
-    if (metadata.length <= LARGEST_METADATA)
-      return metadataSchema.parse(parseYaml(metadata, { logLevel: 'error' })).releaseSeries;
+    if (metadata.length <= LARGEST_METADATA) return metadataSchema.parse(parseDocument(metadata)).releaseSeries;
   } catch {
     // One message serves for bad YAML and for a bad shape.
   }

@@ -1,9 +1,9 @@
 // Reads the user's own kubeconfig files. Where kubectl refuses a file whose meaning is plain, this takes it.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { parse } from 'yaml';
 import * as z from 'zod';
 import { ExplainedError } from '../errors.ts';
+import { parseDocuments } from '../manifests.ts';
 
 /** YAML reads a namespace such as 2024, or an argument such as 8000, as a number. */
 const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
@@ -123,7 +123,8 @@ export function loadContext(paths: readonly string[], wanted: string | undefined
 
 function readKubeconfig(path: string): KubeconfigFile {
   try {
-    const content: unknown = parse(readFileSync(path, 'utf8'), { logLevel: 'error', merge: true, uniqueKeys: false });
+    // kubectl reads the first document, and no other.
+    const content = [...parseDocuments(readFileSync(path, 'utf8'))].find(({ value }) => value)?.value;
     return { ...fileSchema.parse(content ?? {}), path };
   } catch {
     // The parser's messages quote the file, and so its tokens.

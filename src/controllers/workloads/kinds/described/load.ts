@@ -1,9 +1,9 @@
 // Turns the values of `--workload-kinds` into kinds. It is loaded only where that flag is given.
 import { readFile, stat } from 'node:fs/promises';
-import { parseAllDocuments } from 'yaml';
 import type { Discovery } from '../../../../kube/discovery.ts';
 import { ExplainedError } from '../../../../kube/errors.ts';
 import { isJsonObject } from '../../../../kube/json.ts';
+import { ManifestError, parseDocuments } from '../../../../kube/manifests.ts';
 import { groupOf } from '../../../../kube/resources.ts';
 import { GROUP } from '../../../../names.ts';
 import { PRESET_RESOURCES, type PresetName, WORKLOAD_KINDS } from '../../settings.ts';
@@ -71,12 +71,12 @@ async function readEntry(entry: string): Promise<Given[]> {
 
 /** Each YAML document is one description, or a list of them. */
 function parseText(text: string, where: string): Given[] {
-  const values = parseAllDocuments(text).flatMap((document): unknown[] => {
-    const [error] = document.errors;
-    if (error) throw new ExplainedError(`${where}: line ${error.linePos?.[0].line ?? 1} is not valid YAML`);
-    const value: unknown = document.toJS();
-    return [value ?? []].flat();
-  });
+  let values: unknown[];
+  try {
+    values = [...parseDocuments(text)].flatMap(({ value }) => value ?? []);
+  } catch (error) {
+    throw error instanceof ManifestError ? new ExplainedError(`${where}: line ${error.line} is not valid YAML`) : error;
+  }
   if (values.length === 0 || !values.every(isJsonObject))
     throw new ExplainedError(
       `${where}: it must hold descriptions of kinds, each with apiVersion, kind, plural, pods and rollout`,
