@@ -5,6 +5,7 @@ import { displayName } from '../inspect/dependents.ts';
 import type { Forecast } from '../inspect/plan/forecast.ts';
 import type { Finding } from '../inspect/plan/objects.ts';
 import type { PlannedCause, Prediction } from '../inspect/plan/prediction.ts';
+import { nameSome } from '../kube/wording.ts';
 import { plain, table } from './output.ts';
 
 interface Section {
@@ -79,7 +80,7 @@ function sectionsOf({ breaks, invalid, unknown, deliveries, rollouts, undelivere
     {
       title: 'Changed by the manifests themselves',
       columns: [...columns, 'Because'],
-      rows: rollouts.map((each) => [...row(each), `${each.why ?? ''}${each.uncertain ? ', if a value changes' : ''}`]),
+      rows: rollouts.map((each) => [...row(each), describeRollout(each)]),
     },
     {
       title: 'Would keep the old content',
@@ -91,6 +92,10 @@ function sectionsOf({ breaks, invalid, unknown, deliveries, rollouts, undelivere
     },
   ];
   return sections.filter(({ rows }) => rows.length > 0);
+}
+
+function describeRollout({ why = '', uncertain, fields = [] }: Prediction): string {
+  return `${why}${uncertain ? ', if a value changes' : ''}${fields.length > 0 ? ` (${nameSome(fields, 3)})` : ''}`;
 }
 
 function describeCause(cause: PlannedCause): string {

@@ -1,6 +1,6 @@
 import type { ObservedObject } from '../../controllers/controller.ts';
 import { ExplainedError } from '../../kube/errors.ts';
-import type { ObjectName } from '../../kube/objects.ts';
+import type { KubeObject, ObjectName } from '../../kube/objects.ts';
 import { type Reference, type SourceId, type SourceObject, sourceResources } from '../../sources/reference.ts';
 import type { KnownKind } from '../dependents.ts';
 import type { Operator } from '../operator.ts';
@@ -25,6 +25,12 @@ export interface BeforeAndAfter {
   index: ReferenceIndex;
   /** All that the manifests hold, of any kind. */
   manifests: Objects;
+  /** A watched object whole, by its identity, as far as it is among the manifests. */
+  versionsOf: (identity: string) => { was: KubeObject | undefined; is: KubeObject | undefined };
+  /** The keys of the manifests that a kustomization may yet change. */
+  inKustomization: Set<string>;
+  /** The identities of the sources that are referred to, and that neither set has. Empty against a cluster. */
+  outsideSources: Set<string>;
   /** The objects that differ, among those that knockon does not watch. */
   edits: Edit[];
   /** By identity, the sources that may differ. */

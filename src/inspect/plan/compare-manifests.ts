@@ -19,6 +19,7 @@ import {
   putSource,
   sourceIdOf,
 } from './before-and-after.ts';
+import { withEmptyKeysAsApplied } from './empty-keys.ts';
 import { withoutHash } from './generated-names.ts';
 import {
   editsBetween,
@@ -45,10 +46,12 @@ interface Side {
 
 /** What only the first set has is deleted. */
 export async function compareManifests(
-  earlier: readonly FromFile[],
-  manifests: readonly FromFile[],
+  writtenEarlier: readonly FromFile[],
+  written: readonly FromFile[],
   flags: PlanOptions,
 ): Promise<BeforeAndAfter> {
+  const earlier = writtenEarlier.map((read) => withEmptyKeysAsApplied(read));
+  const manifests = written.map((read) => withEmptyKeysAsApplied(read));
   const namespace = flags.namespace ?? 'default';
   // With no operator to ask, every controller counts as enabled, and providers count where they are.
   const providerNamespaces = [
@@ -96,7 +99,7 @@ export async function compareManifests(
     touched.add(identity);
     touchedSources.set(identity, source);
   }
-  assumeOutsideSources(references.all, [before, after]);
+  const outsideSources = assumeOutsideSources(references.all, [before, after]);
 
   const edits = editsBetween(was.objects, is.objects).filter(({ object }) => !isPlanned(object, resources));
   const selecting = edits.filter(
@@ -133,6 +136,9 @@ export async function compareManifests(
     touched,
     index,
     manifests: is.objects,
+    versionsOf: (identity) => ({ was: had.get(identity)?.object, is: has.get(identity)?.object }),
+    inKustomization: is.inKustomization,
+    outsideSources,
     edits,
     touchedSources,
     produced,
@@ -195,16 +201,20 @@ function produce(
   });
 }
 
-/** A required source that is in neither set is taken to be made by something else, and to stay as it is. */
-function assumeOutsideSources(references: References['all'], sides: readonly Side[]): void {
+/** Gives the sources that are in neither set. A required one is taken to be made by something else, and to stay as it is. */
+function assumeOutsideSources(references: References['all'], sides: readonly Side[]): Set<string> {
+  const outside = new Set<string>();
   for (const [identity, all] of references) {
+    if (sides.some(({ stored, workedOut }) => stored.has(identity) || workedOut.has(identity))) continue;
+    outside.add(identity);
     const required = all.filter(({ optional }) => !optional);
     const source = required[0]?.source;
-    if (!source || sides.some(({ stored, workedOut }) => stored.has(identity) || workedOut.has(identity))) continue;
+    if (!source) continue;
     const data = Object.fromEntries(required.flatMap(({ requiredKeys = [] }) => requiredKeys.map((key) => [key, ''])));
     const object = { metadata: { ...source, uid: identity, resourceVersion: 'assumed' }, data };
     for (const side of sides) setSource(side, source, object);
   }
+  return outside;
 }
 
 function setSource({ view, workedOut }: Side, source: SourceId, object: SourceObject | undefined): void {

@@ -24,6 +24,8 @@ import {
   putSource,
   sourceIdOf,
 } from './before-and-after.ts';
+import { CrdDefaults } from './crd-defaults.ts';
+import { withEmptyKeysAsApplied } from './empty-keys.ts';
 import { lastAppliedTo } from './last-applied.ts';
 import {
   editsBetween,
@@ -49,11 +51,11 @@ const NOT_READABLE = 'you may not read it in the cluster, so it was not compared
 /** No object of the cluster is deleted, though a Secret goes if its producer is given another target. */
 export async function compareWithCluster(
   connection: Connection,
-  manifests: readonly FromFile[],
+  written: readonly FromFile[],
   flags: PlanOptions,
 ): Promise<BeforeAndAfter> {
   const { client } = connection;
-  const named = new Set(manifests.map(({ manifest: { kind, metadata } }) => `${kind} ${metadata.name}`));
+  const named = new Set(written.map(({ manifest: { kind, metadata } }) => `${kind} ${metadata.name}`));
   const live = new Map<string, KubeObject | undefined>();
   const { kinds, view, notes } = await survey(connection, {
     operator: flags.operator,
@@ -63,6 +65,11 @@ export async function compareWithCluster(
     },
   });
   const resources = view.resources.map(({ resource }) => resource);
+  const manifests = written.map((read) => {
+    const { name, namespace } = read.manifest.metadata;
+    const identity = identityOf(read.manifest, { name, namespace: namespace || connection.namespace });
+    return withEmptyKeysAsApplied(read, live.get(identity));
+  });
   const planned = storedForms(manifests, resources, connection.namespace);
   const indexed = indexManifests(manifests, connection.namespace);
   const later = view.copy();
@@ -141,6 +148,12 @@ export async function compareWithCluster(
     touched: new Set([...planned.keys(), ...touchedSources.keys()]),
     index: indexReferences(kinds, view),
     manifests: indexed.objects,
+    versionsOf(identity) {
+      const [was, manifest] = [live.get(identity), planned.get(identity)?.object];
+      return { was, is: was && manifest ? applyOnto(was, manifest) : manifest };
+    },
+    inKustomization: indexed.inKustomization,
+    outsideSources: new Set(),
     edits,
     touchedSources,
     produced,
@@ -194,7 +207,7 @@ async function otherObjects(
   const is = new Map(was);
   for (const [key, object] of all) if (object.kind === 'Namespace' && !is.has(key)) is.set(key, object);
 
-  const discovery = new Discovery(client);
+  const [discovery, defaults] = [new Discovery(client), new CrdDefaults(client)];
   for (const manifest of custom) {
     const key = keyOfObject(manifest);
     try {
@@ -203,7 +216,8 @@ async function otherObjects(
       // The server gives a cluster-scoped object no namespace, where the manifest may have been given the default.
       const live = found && { ...found, metadata: { ...found.metadata, namespace: manifest.metadata.namespace } };
       if (live) was.set(key, live);
-      is.set(key, live ? applyOntoCustom(live, withoutNulls(manifest) as Manifest) : manifest);
+      const applied = live && applyOntoCustom(live, withoutNulls(manifest) as Manifest);
+      is.set(key, applied && applied !== live ? await defaults.fillIn(applied) : (applied ?? manifest));
     } catch (error) {
       if (!hasStatus(error, 403)) throw error;
       unknown.push(finding(manifest, NOT_READABLE));
@@ -212,7 +226,7 @@ async function otherObjects(
   return { was, is };
 }
 
-/** A CRD fills in defaults that are not known here, so a manifest that adds and removes nothing leaves the object as it is. */
+/** A webhook may fill in defaults too, so a manifest that adds and removes nothing leaves the object as it is. */
 function applyOntoCustom(live: LiveObject, manifest: Manifest): Manifest {
   const { labels, annotations } = manifest.metadata;
   const last = lastAppliedTo(live, manifest);
@@ -220,7 +234,7 @@ function applyOntoCustom(live: LiveObject, manifest: Manifest): Manifest {
     isPartOf(valueAt(last.fields, path), valueAt(manifest, path), { listsHaveDefaults: last.serverSide });
   const addsNothing = isPartOf({ ...manifest, apiVersion: undefined, metadata: { labels, annotations } }, live);
   const removesNothing = stillHas('spec') && stillHas('metadata', 'labels') && stillHas('metadata', 'annotations');
-  // A producer is compared by its recipes, which know its defaults, and so also show a field that leaves a list.
+  // A producer is compared by its recipes, which also show a field that leaves a list.
   if (addsNothing && removesNothing && !producerKindOf(manifest)) return live;
   return applyOnto(live, { ...manifest, metadata: { ...live.metadata, labels, annotations } }) as LiveObject;
 }

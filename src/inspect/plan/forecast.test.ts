@@ -316,3 +316,47 @@ test('a pattern follows a source that is new', async () => {
   expect(outcomes(await plan([], secret('db', { a: '1' }), [web]))).not.toContain('unknown db');
   expect(outcomes(await plan(sealedSecret({ a: 'A' }), sealedSecret({ a: 'B' }), [web]))).toEqual(['may web']);
 });
+
+describe('a workload', () => {
+  const web = (source, more = {}) => workload('web', { ...uses.key(source, 'level'), ...more });
+  const app = (level, annotations = {}) => ({ ...configMap('app', { level }), metadata: { name: 'app', annotations } });
+  const plain = web('app', { annotations: {} });
+  const versioned = { 'kapp.k14s.io/versioned': '' };
+  const canary = custom('flagger.app/v1beta1', 'Canary', 'web', { targetRef: { kind: 'Deployment', name: 'web' } });
+
+  test.for([
+    [
+      'that now refers to a source that neither set has',
+      [app('a'), web('app')],
+      [app('a'), web('ap')],
+      ['rollouts web', 'unknown web'],
+    ],
+    ['that is new, and refers to such a source', [app('a')], [app('a'), web('ap')], ['unknown web']],
+    ['that referred to such a source before', web('outside'), web('outside', { spec: { replicas: 2 } }), []],
+    ["that refers to the cluster's CA", [], web('kube-root-ca.crt'), []],
+    ['whose key is left with no value', [app('a'), web('app')], [app(null), web('app')], ['breaks web']],
+    ['that nothing rolls', [app('a'), plain], [app('b'), plain], ['undelivered web']],
+    ['whose source kapp renames', [app('a', versioned), plain], [app('b', versioned), plain], ['unknown web']],
+    ['that Flagger looks after', [app('a'), plain, canary], [app('b'), plain, canary], ['unknown web']],
+  ])('%s', async ([, before, after, expected]) => expect(outcomes(await plan(before, after))).toEqual(expected));
+
+  test('that rolls is told with the fields that cause it, and none of their values', async () => {
+    const version = (value, replicas) =>
+      workload('web', {
+        container: { env: [{ name: 'A', value }] },
+        podAnnotations: { sum: value },
+        spec: { replicas },
+      });
+    const { rollouts } = await plan(version('hunter1', 1), version('hunter2', 2));
+    expect(rollouts[0].fields).toEqual([
+      'spec.template.metadata.annotations.sum',
+      'spec.template.spec.containers[app].env[A].value',
+    ]);
+  });
+
+  test("that Vault's operator restarts may be an Argo Rollout", async () => {
+    const rolloutRestartTargets = [{ kind: 'argo.Rollout', name: 'web' }];
+    const at = (path) => vaultSecret('VaultStaticSecret', { path, rolloutRestartTargets });
+    expect((await plan(at('a'), at('b'))).rollouts).toMatchObject([{ kind: 'Rollout', name: 'web' }]);
+  });
+});

@@ -5,13 +5,16 @@ import type { CustomObject } from '../../engine/custom-kind.ts';
 import { hasStatus } from '../../kube/errors.ts';
 import { canonicalJson, sameJson } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
+import { nameSome } from '../../kube/wording.ts';
 import { type Consumed, describeMissing, readConsumption } from '../../sources/consumption.ts';
 import { type Reference, sourceName } from '../../sources/reference.ts';
 import { type Dependent, dependentsIn, displayName, idOf, isOurs } from '../dependents.ts';
 import type { BeforeAndAfter, ClusterState } from './before-and-after.ts';
+import { fieldsThatRoll } from './changed-fields.ts';
 import { replacedSources } from './generated-names.ts';
 import { findMistakes } from './mistakes.ts';
 import type { Finding } from './objects.ts';
+import { whatOtherToolMayDo } from './other-tools.ts';
 import { type Prediction, producersOwnRestarts, unconfirmedKeys, withProducers } from './prediction.ts';
 import { identityOf } from './stored-form.ts';
 import { findUnknowns } from './unknowns.ts';
@@ -115,6 +118,8 @@ async function addForecast(
   const message = wouldBreak(was, is);
   if (message) result.breaks.push({ ...id, message });
   result.unknown.push(...unconfirmedKeys(has, produced).map((message) => ({ ...id, message })));
+  for (const message of newOutsideReferences(had, has, id.namespace, comparison))
+    result.unknown.push({ ...id, message });
   if (!earlier) return;
   const { state, reason } = kind.dependentStatus?.(earlier, before.view) ?? {};
   if (state === 'Waiting' || state === 'Blocked')
@@ -125,7 +130,7 @@ async function addForecast(
   const predicted = kind.predict
     ? await kind.predict({ ...before, object: earlier }, { ...after, object })
     : predictFromReferences(dependent, earlier, [was, is], changes, comparison);
-  const add = (list: Prediction[], effect: Effect, causes: Cause[]): void =>
+  const add = (list: Prediction[], effect: Effect & Pick<Prediction, 'fields'>, causes: Cause[]): void =>
     void list.push(withProducers({ ...id, ...effect, causes }, produced));
   const [other] = others.filter(({ effect }) => effect.action !== 'none');
   const beforeBreak = message && predicted.action === 'none' && deliveryBeforeBreak(dependent, is, changes, comparison);
@@ -135,12 +140,41 @@ async function addForecast(
       other.effect,
       [...new Set(others.map(({ name }) => name))].map((source) => ({ source })),
     );
-  else if (predicted.action === 'rollout')
-    add(result.rollouts, predicted, [...predicted.causes, ...(await replacedSources(was, is, comparison))]);
-  else if (isDelivery(predicted)) add(result.deliveries, predicted, predicted.causes);
+  else if (predicted.action === 'rollout') {
+    const versions = comparison.versionsOf(identityOf(id, id));
+    const fields = fieldsThatRoll(versions.was, versions.is);
+    add(result.rollouts, { ...predicted, fields }, [
+      ...predicted.causes,
+      ...(await replacedSources(was, is, comparison)),
+    ]);
+  } else if (isDelivery(predicted)) add(result.deliveries, predicted, predicted.causes);
   else if (beforeBreak) add(result.deliveries, beforeBreak, causesOf(changes));
-  else if (changes.length > 0 && kind.dependentStatus && !isOurs(kind))
-    add(result.undelivered, predicted, causesOf(changes));
+  else if (changes.length > 0 && kind.dependentStatus && !isOurs(kind)) {
+    const sources = changes.map(({ consumed }) => consumed.source);
+    const otherTool = whatOtherToolMayDo(id, sources, comparison);
+    const changed = nameSome(changes.map(({ consumed }) => consumed.name));
+    if (otherTool) result.unknown.push({ ...id, message: `knockon would not deliver ${changed}, but ${otherTool}` });
+    else add(result.undelivered, predicted, causesOf(changes));
+  }
+}
+
+/** A mistyped name looks just like a source that something else makes. Kubernetes itself makes `kube-root-ca.crt`. */
+function newOutsideReferences(
+  had: readonly Reference[],
+  has: readonly Reference[],
+  namespace: string | undefined,
+  { outsideSources }: BeforeAndAfter,
+): string[] {
+  const before = new Set(had.map(({ source }) => identityOf(source, source)));
+  const added = new Map(has.map(({ source }) => [identityOf(source, source), source]));
+  return [...added]
+    .filter(
+      ([identity, { name }]) => outsideSources.has(identity) && !before.has(identity) && name !== 'kube-root-ca.crt',
+    )
+    .map(
+      ([, source]) =>
+        `it now refers to ${sourceName(source, namespace)}, which is not among the manifests; check the name, and that something else makes it`,
+    );
 }
 
 function isDelivery({ action }: Effect): boolean {

@@ -2,7 +2,7 @@ import { isJsonObject, parseJson, valueAt } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { OPERATOR_NAME } from '../../names.ts';
 
-const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 export interface LastApplied {
   /** What it set. Helm without server-side apply also counts as having set the server's defaults. */

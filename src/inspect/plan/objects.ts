@@ -75,6 +75,7 @@ export interface Indexed {
   objects: Objects;
   /** All the definitions of those that have several. */
   repeated: Map<string, FromFile[]>;
+  inKustomization: Set<string>;
 }
 
 /** With `cache`, a manifest that is in both sets gives the same object in both, which is quick to compare. */
@@ -83,7 +84,7 @@ export function indexManifests(
   defaultNamespace: string,
   cache?: Map<Manifest, [string, Manifest]>,
 ): Indexed {
-  const indexed: Indexed = { objects: new Map(), repeated: new Map() };
+  const indexed: Indexed = { objects: new Map(), repeated: new Map(), inKustomization: new Set() };
   const first = new Map<string, FromFile>();
   for (const read of manifests) {
     const entry = cache?.get(read.manifest) ?? withNamespace(read.manifest, defaultNamespace);
@@ -93,6 +94,7 @@ export function indexManifests(
     if (earlier) indexed.repeated.set(key, [...(indexed.repeated.get(key) ?? [earlier]), read]);
     else first.set(key, read);
     indexed.objects.set(key, object);
+    if (read.inKustomization) indexed.inKustomization.add(key);
   }
   return indexed;
 }

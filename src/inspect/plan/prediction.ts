@@ -16,6 +16,8 @@ export interface PlannedCause extends Cause {
 
 export interface Prediction extends DependentId, Effect {
   causes: PlannedCause[];
+  /** Of a rollout: the fields that cause it. */
+  fields?: string[];
   /** It may happen, but need not: a value that plan cannot see may turn out the same. */
   uncertain?: true;
 }

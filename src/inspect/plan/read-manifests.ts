@@ -1,5 +1,5 @@
-import { createReadStream } from 'node:fs';
-import { basename, dirname, relative } from 'node:path';
+import { createReadStream, existsSync } from 'node:fs';
+import { basename, dirname, join, relative } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { ExplainedError } from '../../kube/errors.ts';
 import { isJsonObject } from '../../kube/json.ts';
@@ -13,10 +13,14 @@ import {
 } from '../../kube/manifests.ts';
 import { hasEncryptedIdentity } from '../producers/sops.ts';
 import { findFiles, type FoundFile, MANIFEST_ENDING } from './find-files.ts';
-import { renderKustomization, topKustomizations } from './kustomize.ts';
+import { KUSTOMIZATION_FILES, renderKustomization, topKustomizations } from './kustomize.ts';
 
 export interface FromFile extends Located {
   file: string;
+  /** It is known to be applied on the server's side, or by Helm. */
+  serverSide?: boolean;
+  /** It was read as a file by itself, though a kustomization lies beside it. */
+  inKustomization?: boolean;
 }
 
 /** A file that gave no manifests. `helm` is a chart's file or values, and `encrypted` has SOPS over its kind or name. */
@@ -77,7 +81,9 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
       const located = manifestsIn(documents, { skipGenerated: true });
       const readable = located.filter(({ manifest }) => !hasEncryptedIdentity(manifest));
       if (readable.length < located.length) skip('encrypted');
-      for (const { manifest, line } of readable) set.manifests.push({ manifest, line, file });
+      const inKustomization =
+        role === 'named' && path !== '-' && KUSTOMIZATION_FILES.some((name) => existsSync(join(dirname(path), name)));
+      for (const { manifest, line } of readable) set.manifests.push({ manifest, line, file, inKustomization });
     });
   }
   return set;

@@ -16,10 +16,11 @@ import {
 const GROUP = 'external-secrets.io';
 const VERSIONS = ['v1', 'v1beta1'];
 
-// The defaults are the CRD's, so that a manifest and its live object give the same recipes.
+// These are the CRD's defaults, so that with no cluster to ask, spelling one out is no change.
 const strategies = {
   conversionStrategy: z.string().default('Default'),
   decodingStrategy: z.string().default('None'),
+  nullBytePolicy: z.string().default('Ignore'),
 };
 const remoteRef = z.looseObject({ ...strategies, metadataPolicy: z.string().default('None') });
 const storeRef = z.object({ name: z.string().optional(), kind: z.string().default('SecretStore') });

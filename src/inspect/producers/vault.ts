@@ -4,6 +4,9 @@ import { type ProducerKind, type Recipe, secretBeside, templateMetadata } from '
 
 const GROUP = 'secrets.hashicorp.com';
 
+/** The operator calls Argo's kind `argo.Rollout`. */
+const targetKind = z.string().transform((kind) => kind.replace(/^argo\./, ''));
+
 const specSchema = z.looseObject({
   destination: templateMetadata.extend({
     name: z.string(),
@@ -19,7 +22,7 @@ const specSchema = z.looseObject({
       })
       .prefault({}),
   }),
-  rolloutRestartTargets: z.array(z.object({ kind: z.string(), name: z.string() })).default([]),
+  rolloutRestartTargets: z.array(z.object({ kind: targetKind, name: z.string() })).default([]),
 });
 type Spec = z.infer<typeof specSchema>;
 

@@ -2,8 +2,8 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { sameJson } from '../../../src/kube/json.ts';
-import { formatYaml } from '../../../src/kube/manifests.ts';
-import { deployments } from '../../../src/kube/resources.ts';
+import { formatYaml, parseManifests } from '../../../src/kube/manifests.ts';
+import { configMaps, deployments } from '../../../src/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { knockonCommand } from '../../support/command.ts';
 import { controlPlanePrograms, findProgram } from '../../support/programs.ts';
@@ -167,5 +167,34 @@ describe.concurrent('plan, against a cluster', () => {
     await kubectlApply('--server-side', '--field-manager=injector')(namespace, [configMap('app', { theirs: '1' })]);
     await kubectlApply('--server-side')(namespace, ours);
     expect(await plan(namespace, ours)).toMatchObject({ breaks: [], deliveries: [], undelivered: [] });
+  });
+});
+
+describe.concurrent('plan reads as kubectl does', () => {
+  const head = 'apiVersion: v1\nkind: A\nmetadata: { name: a }\n';
+  test.for([
+    'a: [kubectl, apply, -f, -]\nb: [-, "[a, -]", x -]\nc: {d: -}\ne: |\n  [f, -]',
+    `a: 1\n---# comment\n${head}a: 2`,
+    'a: [0o644, 0644, -0o7, 0o8, "0o644"]',
+    'x: &x { b: 1, c: 1, 80: x }\na: { b: 2, <<: *x, c: 2, 80: z }',
+    'x: &x { b: 1 }\nz: &z { b: 2, c: 2 }\na: { <<: [*x, *z] }\nd: { <<: *x, <<: *z }',
+    'x: &x { <<: { b: 1 } }\na: { <<: *x, "<<": 1, c: <<, d: a << b }',
+  ])('%j', async (text, { expect }) => {
+    const args = ['patch', '--local', '-f-', '--type=merge', '-p={}', '-ojson'];
+    const theirs = await cluster.run(join(controlPlanePrograms, 'kubectl'), args, `${head}${text}\n`);
+    expect(parseManifests(head + text)).toEqual(parseManifests(theirs));
+  });
+
+  test.for([
+    ['kubectl apply', kubectlApply(), undefined],
+    ['server-side apply', kubectlApply('--server-side'), ''],
+  ])('a key with no value, after %s', async ([, apply, stored], { expect }) => {
+    const namespace = await cluster.namespace();
+    const manifests = (level) => [configMap('app', { level, other: '1' }), workload('web', uses.key('app', 'level'))];
+    await apply(namespace, manifests('info'));
+    const { breaks, deliveries } = await plan(namespace, manifests(null));
+    await apply(namespace, manifests(null));
+    expect((await cluster.client.get(configMaps, { namespace, name: 'app' })).data.level).toBe(stored);
+    expect([breaks.length, deliveries.length]).toEqual(stored === undefined ? [1, 0] : [0, 1]);
   });
 });

@@ -115,7 +115,7 @@ describe.concurrent('plan --from', () => {
     const { stdout } = await plan(before, asYaml(changed), '-o', 'markdown');
     expect(stdout).toContain('| default | deployment/web | configmap/app has no key level |');
     expect(stdout).toContain(
-      '| default | deployment/api | configmap/app (keys level, text) | its pod template changes, so it rolls by itself |',
+      '| default | deployment/api | configmap/app (keys level, text) | its pod template changes, so it rolls by itself (spec.template.spec.containers\\[app\\].image) |',
     );
     expect(stdout).toMatch(/^knockon found 1 break and 1 rollout\.\n[^]*counted as deleted: Deployment default\/plain/);
   });

@@ -37,6 +37,8 @@ const remoteRef = object({
   conversionStrategy: text('Default'),
   decodingStrategy: text('None'),
   metadataPolicy: text('None'),
+  nullBytePolicy: text('Ignore'),
+  aLaterPolicy: text('Unheard of'),
 });
 const apply = (manifests, ...flags) =>
   cluster.run(join(controlPlanePrograms, 'kubectl'), ['apply', '-f-', ...flags], asYaml(manifests));

@@ -259,9 +259,9 @@ describe.concurrent('the action', () => {
   const { inputs, runs } = parse(readFileSync(join(root, 'actions/plan/action.yml'), 'utf8'));
 
   /** Runs the steps as the runner would, with the defaults of the inputs. */
-  async function runAction(cwd, github, given = {}) {
+  async function runAction(cwd, github, given = {}, pullRequest = {}) {
     const scratch = mkdtempSync(join(folder, 'run-'));
-    write(scratch, { event: JSON.stringify({ pull_request: { number: 7 } }), summary: '' });
+    write(scratch, { event: JSON.stringify({ pull_request: { number: 7, ...pullRequest } }), summary: '' });
     const values = { path: 'manifests', 'from-git': 'HEAD', token: 'workflow', ...given };
     const variables = runs.steps
       .flatMap((step) => Object.entries(step.env ?? {}))
@@ -323,6 +323,35 @@ describe.concurrent('the action', () => {
     expect([code, github.comments, summary]).toEqual([0, [], expect.stringContaining('knockon found 1 delivery.')]);
     expect(stdout).toMatch(/^::warning::.*pull-requests: write/m);
   });
+
+  test.for(['merge', 'branch'])(
+    'does not blame a pull request for what others merged since, in a checkout of its %s',
+    async (ref, { expect, onTestFinished }) => {
+      const github = await startComments();
+      onTestFinished(github.stop);
+      const other = (data) => ({
+        'manifests/other.yaml': [configMap('other', data), workload('api', uses.key('other', 'a'))],
+      });
+      const origin = join(repository({ ...app({ level: 'info' }), ...other({ a: '1' }) }), '../origin');
+      const commit = (files) => (
+        write(origin, files),
+        git(origin, 'commit', '-am', 'edit'),
+        git(origin, 'rev-parse', 'HEAD')
+      );
+      const opened = git(origin, 'rev-parse', 'HEAD');
+      git(origin, 'switch', '-c', 'branch');
+      const head = commit(app({ level: 'debug' }));
+      git(origin, 'switch', 'main');
+      const latest = commit(other({ a: '2' }));
+      git(origin, 'switch', '-c', 'merge');
+      git(origin, 'merge', '--no-edit', 'branch');
+      git(origin, 'clone', '--depth=1', `--branch=${ref}`, `file://${origin}`, '../checkout');
+
+      const pullRequest = { head: { sha: head }, base: { sha: ref === 'merge' ? opened : latest } };
+      const { summary } = await runAction(join(origin, '../checkout'), github, { 'from-git': '' }, pullRequest);
+      expect(summary).toMatch(/knockon found 1 delivery\.[^]*deployment\/web/);
+    },
+  );
 
   test('keeps text from manifests as text, and cuts a long plan to fit', async ({ expect, onTestFinished }) => {
     const github = await startComments();
