@@ -17,6 +17,7 @@ export async function why(name: string, flags: ClusterFlags & OutputFlags): Prom
   const facts = [
     ['State:', data.state ?? `not looked after: ${whyUnmanaged}`],
     data.reason && ['Reason:', `${data.reason}${data.since ? `, since ${data.since}` : ''}. ${data.message ?? ''}`],
+    !data.reason && data.message && ['Note:', data.message],
     data.pinnedPods && ['Pinning:', describePinned(data.pinnedPods)],
     data.basis && ['Rests on:', data.basis],
     data.onChange && data.reason !== 'InvalidAnnotation' && ['On change:', data.onChange],

@@ -1,6 +1,7 @@
 import type { DeliveryMetrics, DependentState } from '../delivery/metrics.ts';
 import type { Notifier } from '../delivery/notifications/notifier.ts';
-import type { Cause, PastDelivery, StoredDelivery } from '../delivery/record.ts';
+import type { Cause } from '../delivery/record.ts';
+import type { Delivery, PastDelivery } from '../delivery/workload-state/state.ts';
 import type { CustomKind } from '../engine/custom-kind.ts';
 import type { Loop, Reconciler } from '../engine/loop.ts';
 import type { Manager } from '../engine/manager.ts';
@@ -45,12 +46,12 @@ export interface DependentKind<T extends KubeObject = KubeObject> {
   mayInheritOptIn?(object: T, view: View): boolean;
   /** Settings on it that do nothing, also where it is not looked after. */
   warnings?(object: T, view: View): readonly string[];
-  /** For one that asks for pinning. `pods` lists the metadata of at least the pods that match, unless that is forbidden. */
-  pinnedPods?(
+  /** For one of whose pods there is more to say. `pods` lists the metadata of at least the pods that match, unless that is forbidden. */
+  describePods?(
     object: T,
     pods: (selector: LabelSelector | undefined) => Promise<KubeObject[] | undefined>,
     view: View,
-  ): Promise<PinnedPods | undefined> | undefined;
+  ): Promise<PodFacts> | undefined;
   /** Faults in its settings that hold its deliveries. */
   problems?(object: T, view: View): readonly string[];
   /** The text of its record, by which an Event that tells of a state that could not be stored is matched to it. */
@@ -90,9 +91,15 @@ export interface DependentStatus {
   onChange?: string;
   /** The annotations that are in force, and where each was written. */
   settings?: readonly { annotation: string; value: string; from: string }[];
-  lastDelivery?: Pick<StoredDelivery, 'action' | 'causes' | 'startedAt' | 'finishedAt'> | undefined;
+  lastDelivery?: Pick<Delivery, 'action' | 'causes' | 'startedAt' | 'finishedAt'> | undefined;
   /** About its annotations. */
   warnings?: readonly string[];
+}
+
+export interface PodFacts {
+  pinnedPods?: PinnedPods | undefined;
+  /** Why its pods may lack something even though it is Current. */
+  doubt?: string | undefined;
 }
 
 export interface PinnedPods {

@@ -28,7 +28,7 @@ const MOST_KEYS_PER_SOURCE = 100;
 const MOST_KEYS_PER_RECORD = 400;
 
 /** Stands for content that is known to differ, though its digest was made under a key that is lost. */
-export const OWED: SourceEntry = { digest: 'owed' };
+export const UNDELIVERED: SourceEntry = { digest: 'owed' };
 
 /**
  * Compares content under the choice of keys that the record was made with, so that a new choice is no change. A
@@ -76,10 +76,10 @@ export function referencesBehind({ consumed, keys }: Pick<Change, 'consumed' | '
   );
 }
 
-/** The sources of a record, as far as they mean anything under this key. What was owed stays owed. */
+/** The sources of a record, as far as they mean anything under this key. What was pending stays so. */
 export function usableSources(key: DigestKey, record: DeliveryRecord | undefined): DeliveryRecord['sources'] {
   if (record?.key === key.id) return record.sources;
-  return Object.fromEntries((record?.pending?.causes ?? []).map(({ source }) => [source, OWED]));
+  return Object.fromEntries((record?.pending?.causes ?? []).map(({ source }) => [source, UNDELIVERED]));
 }
 
 /** It holds no time, and covers the one before it, so that every delivery changes it, even back to old content. */

@@ -4,9 +4,8 @@ import { DryRunStop } from '../engine/write-guard.ts';
 import { SECOND } from '../kube/clock.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { nameFromKey } from '../kube/objects.ts';
-import type { Hold } from './record.ts';
 
-export type DependentState = 'Current' | Hold['state'];
+export type DependentState = 'Current' | 'Waiting' | 'Delivering' | 'Stale' | 'Blocked';
 
 /** The most series that name a dependent. */
 const MOST_NAMED = 1000;

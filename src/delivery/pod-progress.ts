@@ -64,10 +64,7 @@ export function lastProgressOf({ metadata }: KubeObject): PodProgress | undefine
 /** How far this pod has got with the delivery `id`. */
 export function progressOf(pod: KubeObject, id: string): PodProgress {
   const progress = lastProgressOf(pod);
-  if (progress?.id !== id) return { id, done: 0, at: 0 };
-  // Pods that release 0.1 called have any error status noted as a rejection.
-  const result = progress.rejected ? resultOfStatus(Number(progress.rejected.slice('HTTP '.length))) : undefined;
-  return !result || 'rejected' in result ? progress : afterStep({ id, done: NUDGES, at: 0 }, result, progress.at);
+  return progress?.id === id ? progress : { id, done: 0, at: 0 };
 }
 
 /** How long until its next step is due. Only the last call waits for `kubeletPeriod`. */

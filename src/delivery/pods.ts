@@ -4,7 +4,9 @@ import { hasStatus } from '../kube/errors.ts';
 import { controllerOf, type Metadata, type Stored } from '../kube/objects.ts';
 import { controllerRevisions, pods, replicaSets } from '../kube/resources.ts';
 import type { LabelSelector } from '../kube/selectors.ts';
-import { failureOf, type PodFailure } from './pod-failure.ts';
+import { podReferences } from '../sources/pod-references.ts';
+import type { Reference } from '../sources/reference.ts';
+import { failuresOf, type PodFailure } from './pod-failure.ts';
 import { identifyTemplate, type TemplateIdentity } from './template.ts';
 
 export interface PodOwner {
@@ -14,7 +16,7 @@ export interface PodOwner {
   selector: LabelSelector | undefined;
   /** Give it to learn which pods are `current`. */
   template?: TemplateIdentity;
-  /** Also lists the pods that have failed for good, as a Job's do. */
+  /** Also lists the pods in the phase Failed. */
   withFailed?: boolean;
 }
 
@@ -32,9 +34,15 @@ export interface OwnedPod {
   ready: boolean;
   /** When `ready` last changed. */
   readyChangedAt: number;
-  failure: PodFailure | undefined;
-  /** For each source that it reads from a pinned copy: the digest of that copy's content, and when that was replaced. */
-  copies?: Record<string, { digest: string; updatedAt?: number | undefined }> | undefined;
+  failures: PodFailure[];
+  /** The containers that run and are not ready. A lost node makes its pods unready, but not their containers. */
+  unreadyContainers: { name: string; startedAt: number }[];
+  /** For a pod in the phase Failed: why, and whether it ran at all and was not ended by a disruption of its node. */
+  ended: { reason: string; byItself: boolean } | undefined;
+  /** Its own references, which may be older than its workload's, redirected to copies, or injected by a webhook. */
+  references: Reference[];
+  /** The init containers that run to completion. */
+  initContainers: string[];
   node: string | undefined;
   address: string | undefined;
   /** Whether `address` is the node's. */
@@ -157,6 +165,10 @@ export function describePod({ metadata, spec, status }: Stored<Pod>): OwnedPod {
   const statuses = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   const starts = statuses.flatMap(({ state }) => (state?.running ?? state?.terminated)?.startedAt ?? []);
   const readyChange = status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
+  const isDisrupted = status?.conditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  const ended = { reason: status?.reason ?? 'Failed', byItself: starts.length > 0 && !isDisrupted };
+  // The token volume that Kubernetes adds to every pod is the kubelet's to keep fresh.
+  const volumes = spec?.volumes?.filter(({ name }) => !name.startsWith('kube-api-access-'));
   return {
     metadata: { ...metadata, managedFields: undefined },
     createdAt,
@@ -168,7 +180,13 @@ export function describePod({ metadata, spec, status }: Stored<Pod>): OwnedPod {
     running: status?.phase === 'Running',
     ready: isPodReady({ status }),
     readyChangedAt: readyChange ? Date.parse(readyChange) : createdAt,
-    failure: failureOf(status, createdAt),
+    failures: failuresOf(status, createdAt),
+    unreadyContainers: (status?.containerStatuses ?? []).flatMap(({ name, ready, state }) =>
+      !ready && state?.running?.startedAt ? { name, startedAt: Date.parse(state.running.startedAt) } : [],
+    ),
+    ended: status?.phase === 'Failed' ? ended : undefined,
+    references: podReferences(spec && { ...spec, volumes }, metadata.namespace ?? ''),
+    initContainers: (spec?.initContainers ?? []).filter((each) => !sidecars.includes(each)).map(({ name }) => name),
     node: spec?.nodeName,
     address: status?.podIP,
     hostNetwork: spec?.hostNetwork === true,

@@ -4,9 +4,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Deployment, StatefulSet } from 'kubernetes-types/apps/v1.js';
-import { stateFromRecord } from '../delivery/workload-state/stored.ts';
-import type { WorkloadState } from '../delivery/workload-state/states.ts';
-import { FINGERPRINT, parseRecord, RECORD } from '../delivery/record.ts';
+import { FINGERPRINT, RECORD } from '../delivery/record.ts';
+import { workloadStatusOf } from '../delivery/workload-state/index.ts';
 import type { Client } from '../kube/client.ts';
 import { MINUTE, sleep, systemClock as clock } from '../kube/clock.ts';
 import { Discovery } from '../kube/discovery.ts';
@@ -28,7 +27,8 @@ const NAMESPACE = 'default';
 export interface DemoWorkload {
   /** Like `deployment/web`. */
   name: string;
-  state: WorkloadState['name'];
+  /** `Current`, or the reason that it is not. */
+  state: string;
   /** Its pod template has knockon's fingerprint. */
   wasRestarted: boolean;
   isRolledOut: boolean;
@@ -110,9 +110,10 @@ function summarize(
   { metadata, spec }: Stored<Deployment> | Stored<StatefulSet>,
   { phase, observedGeneration }: Rollout,
 ): DemoWorkload {
+  const status = workloadStatusOf(metadata.annotations?.[RECORD]);
   return {
     name: `${kind}/${metadata.name}`,
-    state: stateFromRecord(parseRecord(metadata.annotations?.[RECORD])).name,
+    state: status ? (status.reason ?? status.state) : 'not seen yet',
     wasRestarted: spec?.template.metadata?.annotations?.[FINGERPRINT] !== undefined,
     isRolledOut: phase === 'done' && observedGeneration === metadata.generation,
   };

@@ -8,6 +8,9 @@ import { dataOf } from '../sources/content.ts';
 import { podReferences } from '../sources/pod-references.ts';
 import { countsKey, type Reference, sourceResources } from '../sources/reference.ts';
 
+/** A crash is shown as a loop at once, which spares the wait for the restarts. */
+const CRASH_LOOP = 3;
+
 export type Outcome = 'ready' | 'unready' | 'crashes';
 
 /** What an app does when it starts with these values, one for each reference of its pod. */
@@ -110,7 +113,7 @@ function statusAfterStart({ spec, status }: Pod, outcome: Outcome, now: string):
     image,
     imageID: '',
     ready,
-    restartCount: before ? before.restartCount + 1 : Number(crashes),
+    restartCount: crashes ? CRASH_LOOP + (before?.restartCount ?? 0) : before ? before.restartCount + 1 : 0,
     state: crashes ? { waiting: { reason: 'CrashLoopBackOff' } } : { running: { startedAt: now } },
     lastState: crashes ? crash : before?.lastState,
   }));

@@ -1,12 +1,12 @@
-// What was delivered to a workload, and how its pinned ConfigMaps differed from one revision to the next.
+// What was delivered to a workload, and how its pinned ConfigMaps differed from one delivery to the next.
 import { createTwoFilesPatch, OMIT_HEADERS } from 'diff';
-import type { PastDelivery } from '../delivery/record.ts';
+import type { PastDelivery } from '../delivery/workload-state/state.ts';
 import { SECOND } from '../kube/clock.ts';
 import { ExplainedError, unlessStatus } from '../kube/errors.ts';
-import { formatTime, isObjectName, versionReached } from '../kube/objects.ts';
+import { formatTime, isObjectName } from '../kube/objects.ts';
 import { configMaps } from '../kube/resources.ts';
 import { lastWriteOf } from '../sources/content.ts';
-import { COPY_OF, COPY_UPDATED_AT, COPY_WORKLOAD } from '../sources/copy-marks.ts';
+import { COPY_FOR, COPY_KEYS } from '../sources/copy-marks.ts';
 import type { SourceObject } from '../sources/reference.ts';
 import { type Dependent, type DependentId, idOf } from './dependents.ts';
 import { findDependent } from './status.ts';
@@ -14,7 +14,7 @@ import { type Connection, survey } from './survey.ts';
 
 export interface History extends DependentId {
   /** Oldest first. */
-  deliveries: (Omit<PastDelivery, 'startedAt'> & { startedAt: string })[];
+  deliveries: (Omit<PastDelivery, 'startedAt' | 'copies'> & { startedAt: string })[];
   /** Only ConfigMaps. A Secret's values are never read. */
   configMaps: ConfigMapHistory[];
   notes: string[];
@@ -22,13 +22,22 @@ export interface History extends DependentId {
 
 export interface ConfigMapHistory {
   name: string;
-  /** From each content that a copy still has to the next, ending in the ConfigMap's own. */
+  /** The changes of which both versions are still stored, oldest first. */
   changes: { at: string | undefined; keys: { key: string; diff: string }[] }[];
-  /** A merge patch that undoes the last change. Absent if that would bring back content on which pods failed. */
+  /** A merge patch that undoes the last change. Absent if pods failed on what it would bring back, or a tool would revert it. */
   undo: object | undefined;
 }
 
-const FAILURES = ['RolledBack', 'RolloutFailed', 'PodFailing', 'ConfigRejected'];
+const FAILURES = ['RolledBack', 'RollingBack', 'RollbackFailed', 'RolloutFailed', 'PodFailing', 'ConfigRejected'];
+
+/** The labels and annotations by which a tool knows the objects that it keeps as they are in Git. */
+const DEPLOY_TOOLS = {
+  'kustomize.toolkit.fluxcd.io/name': 'Flux',
+  'helm.toolkit.fluxcd.io/name': 'Flux',
+  'argocd.argoproj.io/tracking-id': 'Argo CD',
+  'argocd.argoproj.io/instance': 'Argo CD',
+  'meta.helm.sh/release-name': 'Helm',
+};
 
 type Content = Pick<SourceObject, 'data' | 'binaryData'>;
 
@@ -42,7 +51,7 @@ export async function readHistory(connection: Connection, name: string): Promise
     );
   return {
     ...idOf(dependent),
-    deliveries: deliveries.map((delivery) => ({ ...delivery, startedAt: formatTime(delivery.startedAt) })),
+    deliveries: deliveries.map(({ copies, ...delivery }) => ({ ...delivery, startedAt: formatTime(delivery.startedAt) })),
     configMaps: await readConfigMaps(connection, dependent, deliveries, surveyed.notes),
     notes: [...surveyed.notes],
   };
@@ -55,54 +64,66 @@ async function readConfigMaps(
   notes: Set<string>,
 ): Promise<ConfigMapHistory[]> {
   const { namespace, uid } = object.metadata;
-  const copies =
-    (await unlessStatus(
-      client.list(configMaps, { namespace, labels: { matchLabels: { [COPY_WORKLOAD]: uid } } }),
-      403,
-    )) ?? [];
+  const query = { namespace, labels: { matchLabels: { [COPY_FOR]: uid } } };
+  const copies = (await unlessStatus(client.list(configMaps, query), 403)) ?? [];
   if (copies.length === 0) notes.add('to see how ConfigMaps changed, pin them with knockon.dev/pin=configmaps');
-  const timeOf = ({ metadata }: SourceObject): string =>
-    metadata.annotations?.[COPY_UPDATED_AT] ?? metadata.creationTimestamp ?? '';
+  const names = deliveries.flatMap((delivery) => Object.keys(delivery.copies ?? {})).map((name) => name.split('/')[1] ?? '');
   const histories: ConfigMapHistory[] = [];
-  for (const name of new Set(
-    copies
-      .flatMap(({ metadata }) => metadata.annotations?.[COPY_OF] ?? [])
-      .filter(isObjectName)
-      .sort(),
-  )) {
-    const own = copies.filter(({ metadata }) => metadata.annotations?.[COPY_OF] === name);
-    // Versions of one resource rise with each write, and unlike times they do not tie.
-    own.sort(
-      (a, b) =>
-        timeOf(a).localeCompare(timeOf(b)) ||
-        Number(versionReached(a.metadata.resourceVersion, b.metadata.resourceVersion)) - 0.5,
-    );
+  for (const name of new Set(names.filter(isObjectName).sort())) {
     const source = await client.get(configMaps, { namespace, name });
-    const { writtenAt } = source ? lastWriteOf(source) : {};
-    const versions = [
-      ...own.map((copy) => ({ content: copy, at: timeOf(copy) })),
-      { content: source ?? {}, at: writtenAt ? formatTime(writtenAt) : undefined },
-    ];
-    const distinct = versions.filter(
-      ({ content }, index) => index === 0 || changedKeys(versions[index - 1]?.content ?? {}, content).length > 0,
-    );
-    const changes = distinct
-      .slice(1)
-      .map(({ content, at }, index) => ({ at, keys: describeChange(distinct[index]?.content ?? {}, content) }));
-    const previous = distinct.at(-2)?.content;
-    const isBad = previous !== undefined && hadFailed(`configmap/${name}`, writtenAt ?? 0, deliveries);
-    if (isBad) notes.add(`no undo is shown for configmap/${name}, since pods failed on its earlier content`);
-    histories.push({ name, changes, undo: previous && source && !isBad ? patchTo(previous, source) : undefined });
+    const versions = versionsOf(`configmap/${name}`, source, deliveries, copies);
+    const changes = versions.flatMap(({ content, at }, index) => {
+      const before = versions[index - 1]?.content;
+      return before && content ? { at, keys: describeChange(...comparable(before, content)) } : [];
+    });
+    const { content: previous, hasFailed } = versions.at(-2) ?? {};
+    const marks = { ...source?.metadata.labels, ...source?.metadata.annotations };
+    const [, tool] = Object.entries(DEPLOY_TOOLS).find(([mark]) => mark in marks) ?? [];
+    if (previous && hasFailed) notes.add(`no undo is shown for configmap/${name}, since pods failed on its earlier content`);
+    else if (previous && tool) notes.add(`to undo the last change to configmap/${name}, revert it where ${tool} takes it from`);
+    const undo = previous && source && !hasFailed && !tool ? patchTo(...comparable(previous, source)) : undefined;
+    histories.push({ name, changes, undo });
   }
   return histories;
 }
 
-/** Whether the delivery of what the source held until that time ended in a failure. */
-function hadFailed(source: string, changedAt: number, deliveries: readonly PastDelivery[]): boolean {
-  const earlier = deliveries.findLast(
-    ({ startedAt, causes }) => startedAt < changedAt && causes.some((cause) => cause.source === source),
-  );
-  return FAILURES.includes(earlier?.outcome ?? '');
+interface Version {
+  /** Absent if no copy has it any more. */
+  content: SourceObject | undefined;
+  at?: string | undefined;
+  hasFailed?: boolean;
+}
+
+/** The version before the first delivery, that of each delivery, and the source's own if it has changed since. */
+function versionsOf(
+  name: string,
+  source: SourceObject | undefined,
+  deliveries: readonly PastDelivery[],
+  copies: readonly SourceObject[],
+): Version[] {
+  const read = (copy: string | undefined): SourceObject | undefined => copies.find(({ metadata }) => metadata.name === copy);
+  const own = deliveries.filter((delivery) => delivery.copies?.[name]);
+  const versions: Version[] = [
+    { content: read(own[0]?.copies?.[name]?.from) },
+    ...own.map(({ copies, startedAt, outcome }) => {
+      return { content: read(copies?.[name]?.to), at: formatTime(startedAt), hasFailed: FAILURES.includes(outcome) };
+    }),
+  ];
+  const [last, { writtenAt = 0 }] = [versions.at(-1), source ? lastWriteOf(source) : {}];
+  if (!last || !source) return versions;
+  const isLast = last.content ? changedKeys(...comparable(last.content, source)).length === 0 : writtenAt <= (own.at(-1)?.startedAt ?? 0);
+  return isLast
+    ? [...versions.slice(0, -1), { ...last, content: source }]
+    : [...versions, { content: source, at: formatTime(writtenAt) }];
+}
+
+/** A copy has only the keys that its pods can read, so both are cut to the keys that each was made with. */
+function comparable(a: SourceObject, b: SourceObject): [Content, Content] {
+  const limits = [a, b].flatMap(({ metadata }) => metadata.annotations?.[COPY_KEYS] ?? []).map((keys) => keys.split(','));
+  const pick = (values: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(values).filter(([key]) => limits.every((keys) => keys.includes(key))));
+  const cut = ({ data, binaryData }: Content): Content => ({ data: pick(data), binaryData: pick(binaryData) });
+  return [cut(a), cut(b)];
 }
 
 function changedKeys(before: Content, after: Content, field?: keyof Content): string[] {

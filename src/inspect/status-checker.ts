@@ -57,7 +57,7 @@ export class StatusChecker {
         )),
       );
     }
-    return this.#withPinnedPods(dependents, await this.#overruled(dependents, statuses), survey);
+    return this.#withPodFacts(dependents, await this.#overruled(dependents, statuses), survey);
   }
 
   async #statusOf(
@@ -95,7 +95,7 @@ export class StatusChecker {
       : undefined;
   }
 
-  #withPinnedPods(
+  #withPodFacts(
     dependents: readonly Dependent[],
     statuses: (DependentStatus | undefined)[],
     { view }: Survey,
@@ -111,9 +111,9 @@ export class StatusChecker {
     return Promise.all(
       dependents.map(async ({ kind, object }, index) => {
         const status = statuses[index];
-        const pinnedPods =
-          status && (await kind.pinnedPods?.(object, (labels) => podsIn(object.metadata.namespace, labels), view));
-        return status && pinnedPods ? { ...status, pinnedPods } : status;
+        const { pinnedPods, doubt } =
+          (status && (await kind.describePods?.(object, (labels) => podsIn(object.metadata.namespace, labels), view))) ?? {};
+        return status && { ...status, pinnedPods, message: status.state === 'Current' ? doubt : status.message };
       }),
     );
   }

@@ -1,7 +1,7 @@
 import { managersOf } from '../engine/managed-fields.ts';
 import { intendedName } from '../kube/annotation-names.ts';
 import { compareText } from '../kube/ordering.ts';
-import { COPY_OF, COPY_UPDATED_AT, isCopy } from './copy-marks.ts';
+import { COPY_KEYS, COPY_OF, COPY_UPDATED_AT, isCopy } from './copy-marks.ts';
 import type { DigestKey } from './key.ts';
 import { type SourceId, type SourceObject, splitList } from './reference.ts';
 
@@ -22,8 +22,10 @@ export interface SourceState {
   writtenAt: number | undefined;
   /** The field manager that made that write. */
   writtenBy?: string | undefined;
-  /** For a pinned copy: the digests that its source would have with this content. They are never stored. */
-  copy?: { digests: ReadonlyMap<string, string>; updatedAt: number | undefined } | undefined;
+  /** For a pinned copy: the digests that its source would have with this content, and which keys were copied. */
+  copy?:
+    | { of: string; digests: ReadonlyMap<string, string>; keys: readonly string[] | undefined; updatedAt: number | undefined }
+    | undefined;
   /** When the watch reported this content, by our clock. Absent if it was there when we came. */
   seenAt: number | undefined;
   /** The resource version at which we first found this content. */
@@ -79,7 +81,9 @@ export function stateOf(key: DigestKey, source: SourceId, object: SourceObject, 
       original === undefined
         ? undefined
         : {
+            of: original,
             digests: stateOfData(key, { ...source, name: original }, data).digests,
+            keys: annotations?.[COPY_KEYS]?.split(','),
             updatedAt: Date.parse(annotations?.[COPY_UPDATED_AT] ?? '') || undefined,
           },
     immutable: object.immutable === true,

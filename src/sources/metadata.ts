@@ -3,7 +3,7 @@ import type { SeenMetadata } from '../engine/on-demand.ts';
 import { trimmedWatchOf, type Watch } from '../engine/view.ts';
 import { valueAt } from '../kube/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { copiesTerm, COPY_REVISION, COPY_WORKLOAD } from './copy-marks.ts';
+import { COPY_FOR, COPY_OF, COPY_WORKLOAD_NAME, isCopy } from './copy-marks.ts';
 import { type SourceKind, sourceResources } from './reference.ts';
 
 /** All that is kept of a source that nothing refers to. */
@@ -14,15 +14,17 @@ const NO_TERMS: readonly string[] = [];
 function metadataWatch(kind: SourceKind): Watch<SourceMetadata> {
   return trimmedWatchOf<KubeObject, SourceMetadata>(sourceResources[kind], {
     metadataOnly: true,
-    // Copies are found by their workload's uid, by their revision, and by their workload and source.
-    index({ metadata: { name, labels } }) {
-      const uid = labels?.[COPY_WORKLOAD];
-      return uid ? [uid, labels[COPY_REVISION] ?? '', copiesTerm(uid, name)] : NO_TERMS;
+    // Copies are found by their workload's uid, and by its name if it has been re-created.
+    index: ({ metadata: { labels } }) =>
+      labels?.[COPY_FOR] ? [labels[COPY_FOR], labels[COPY_WORKLOAD_NAME] ?? ''] : NO_TERMS,
+    trim({ metadata }, _previous, seenAt) {
+      const { name, namespace, uid, resourceVersion, labels, annotations } = metadata;
+      const kept = { name, namespace, uid, resourceVersion, labels, annotations: switchesIn(annotations) };
+      if (!isCopy(metadata)) return { metadata: kept, seenAt };
+      const { ownerReferences, creationTimestamp } = metadata;
+      const marks = { [COPY_OF]: annotations?.[COPY_OF] ?? '' };
+      return { metadata: { ...kept, annotations: marks, ownerReferences, creationTimestamp }, seenAt };
     },
-    trim: ({ metadata: { name, namespace, uid, resourceVersion, labels, annotations } }, _previous, seenAt) => ({
-      metadata: { name, namespace, uid, resourceVersion, labels, annotations: switchesIn(annotations) },
-      seenAt,
-    }),
   });
 }
 

@@ -96,7 +96,7 @@ test.skipIf(!promtool || !prometheus)(
       workload('patient', { ...uses.all('app'), annotations: slow }),
     );
     await play.setKeys('app', { a: '1' });
-    await until(() => play.rollouts('done') === 1 && play.rollouts('stuck') === 1 && play.record('patient').hold);
+    await until(() => play.rollouts('done') === 1 && play.rollouts('stuck') === 1 && play.condition('patient'));
     await play.setRollout('done', 'done');
     await until(() => operator.metric('knockon_dependents', { state: 'Current' }));
     const metrics = await operator.metrics();

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { referencePages } from '../../scripts/reference/pages.ts';
 import { CONTROLLER_NAMES } from '../../src/controllers/names.ts';
-import { STATES } from '../../src/controllers/workloads/decide/holds.ts';
+import { STATES } from '../../src/delivery/workload-state/reasons.ts';
 import { root } from '../support/programs.ts';
 import { reasonsInSource } from '../support/reasons.ts';
 

@@ -61,7 +61,7 @@ testUnderFaults('workloads', cluster, {
         rollouts: Object.fromEntries(names.map((name) => [name, play.rollouts(name)])),
         records: names.map((name) => ({
           causes: play.record(name).delivery?.causes,
-          hold: play.record(name).hold,
+          hold: play.condition(name),
           pending: play.record(name).pending,
         })),
       }),

@@ -190,7 +190,7 @@ describe('then', () => {
     await play.adopt(secret('shared', { value: 'old' }), ...names.map((name) => app(name, 'restart', { pod })));
     for (const name of names) await serving(play, name, 'old');
     await play.setSecret('shared', { value: 'late' });
-    const reasons = () => names.map((name) => play.record(name).hold?.reason).sort();
+    const reasons = () => names.map((name) => play.condition(name)?.reason).sort();
     await context.expect.poll(reasons).toEqual(['RolloutCap', 'RolloutCap', 'RolloutCap', 'Soaking']);
     await context.expect.poll(reasons).toEqual([...Array(3).fill('OtherRolloutFailed'), 'RolloutFailed']);
     context.expect(names.map((name) => play.rollouts(name)).sort()).toEqual([0, 0, 0, 1]);

@@ -115,7 +115,7 @@ describe.concurrent('on real pods', () => {
     await play.event('app', 'ConfigRejected');
     await play.apply(configMap('env', { a: '1' }));
     await until(() => play.record('app').pending);
-    context.expect([play.record('app').hold.reason, play.rollouts('app')]).toEqual(['ConfigRejected', 0]);
+    context.expect([play.condition('app').reason, play.rollouts('app')]).toEqual(['ConfigRejected', 0]);
     await play.setKeys('app', { value: 'good' });
     await serving(play, 'app', 'good');
     context.expect(play.rollouts('app')).toBe(1);
@@ -125,7 +125,7 @@ describe.concurrent('on real pods', () => {
     const { play } = await start(context, 'restart');
     await play.setKeys('app', { value: 'crash' });
     context.expect(await reaches(play, 'app', 'RolloutFailed')).toContain('container app exited with code 3 (Error)');
-    const { hold } = play.record('app');
+    const hold = play.condition('app');
     const crashed = (await podsOf(play, 'app')).find(({ metadata }) => hold.message.includes(metadata.name));
     context.expect(hold.since - Date.parse(crashed.status.startTime)).toBeLessThan(60_000);
     await play.setKeys('app', { value: 'new' });
@@ -247,7 +247,7 @@ describe.concurrent('on real pods', () => {
     context.expect(await serving(play, 'app', 'old')).toEqual(before);
     await cluster.kubectl('rollout', 'restart', '-n', play.namespace, 'deployment/app');
     await serving(play, 'app', 'new');
-    await until(() => !play.record('app').hold && play.record('app').delivery.finishedAt);
+    await until(() => !play.condition('app') && play.record('app').delivery.finishedAt);
     context.expect(play.rollouts('app')).toBe(1);
   });
 
@@ -349,7 +349,7 @@ describe('when knockon itself is disturbed', () => {
     );
     for (const name of names) await serving(play, name, 'old');
     await play.setKeys('shared', { value: 'unready' });
-    const reasons = () => names.map((name) => play.record(name).hold?.reason).sort();
+    const reasons = () => names.map((name) => play.condition(name)?.reason).sort();
     await context.expect
       .poll(reasons)
       .toEqual(['OtherRolloutFailed', 'OtherRolloutFailed', 'RolloutFailed', 'RolloutFailed']);

@@ -53,9 +53,8 @@ export function holding(play: Playground, name: string, value: string) {
 
 /** `Current`, or the reason that the record gives. */
 export function reasonOf(play: Playground, name: string): string | undefined {
-  const record = play.record(name);
-  const isOpen = record?.delivery !== undefined && record.delivery.finishedAt === undefined;
-  return record && (record.hold?.reason ?? (isOpen ? 'UnderWay' : 'Current'));
+  const status = play.status(name);
+  return status?.reason ?? status?.state;
 }
 
 /** Waits until the record gives this reason, and returns its message. */
@@ -64,7 +63,7 @@ export async function reaches(play: Playground, name: string, reason: string): P
     if (reasonOf(play, name) === reason) return true;
     throw new Error(`${name} should be ${reason}, and its record is ${JSON.stringify(play.record(name))}`);
   });
-  return play.record(name).hold?.message;
+  return play.condition(name)?.message;
 }
 
 /** Creation times are whole seconds, so this makes what comes next clearly later than what came before. */

@@ -1,4 +1,5 @@
-import { FINGERPRINT, parseRecord, RECORD } from '../../src/delivery/record.ts';
+import { FINGERPRINT, RECORD } from '../../src/delivery/record.ts';
+import { parseState, workloadStatusOf } from '../../src/delivery/workload-state/index.ts';
 import { rolledOutStatus } from '../../src/demo/simulated-rollouts.ts';
 import { configMaps, daemonSets, deployments, secrets, statefulSets } from '../../src/kube/resources.ts';
 import { listAndWatch } from '../../src/kube/watch.ts';
@@ -111,7 +112,17 @@ export class Playground {
   }
 
   record(name) {
-    return parseRecord(this.get(name)?.metadata.annotations?.[RECORD]);
+    return parseState(this.get(name)?.metadata.annotations?.[RECORD]);
+  }
+
+  status(name) {
+    return workloadStatusOf(this.get(name)?.metadata.annotations?.[RECORD]);
+  }
+
+  /** Its status, unless it is Current or is being delivered to with nothing more to say. */
+  condition(name) {
+    const status = this.status(name);
+    return status?.reason && (status.reason !== 'UnderWay' || this.record(name).delivery.condition) ? status : undefined;
   }
 
   /** Whether it has a record, and these sources are in it. */

@@ -65,6 +65,27 @@ rules:
     feature: jobs
   - scope: watched
     apiGroups:
+      - apps
+    resources:
+      - deployments/status
+    verbs:
+      - patch
+  - scope: watched
+    apiGroups:
+      - apps
+    resources:
+      - statefulsets/status
+    verbs:
+      - patch
+  - scope: watched
+    apiGroups:
+      - apps
+    resources:
+      - daemonsets/status
+    verbs:
+      - patch
+  - scope: watched
+    apiGroups:
       - apps.openshift.io
     resources:
       - deploymentconfigs
@@ -249,6 +270,22 @@ rules:
     verbs:
       - get
     feature: pinning
+  - scope: watched
+    apiGroups:
+      - argoproj.io
+    resources:
+      - experiments
+    verbs:
+      - get
+    feature: pinning
+  - scope: watched
+    apiGroups:
+      - ""
+    resources:
+      - serviceaccounts
+    verbs:
+      - get
+    feature: pinning-secrets
   - scope: watched
     apiGroups:
       - ""

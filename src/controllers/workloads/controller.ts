@@ -1,3 +1,4 @@
+import { Counter } from 'prom-client';
 import { allow, READ } from '../../engine/rbac.ts';
 import { keyOf, type KubeObject } from '../../kube/objects.ts';
 import {
@@ -9,11 +10,13 @@ import {
   pods,
   replicaSets,
   secrets,
+  serviceAccounts,
 } from '../../kube/resources.ts';
 import { classMetadata } from '../../sources/metadata.ts';
 import type { Controller } from '../controller.ts';
 import { mountWatch } from './observe/csi/mounts.ts';
 import { workloadDependents } from './dependents.ts';
+import { experiments } from './kinds/argo-rollout.ts';
 import { groupKindOf } from './kinds/kind.ts';
 import { workloadKinds } from './kinds/catalog.ts';
 import { namespaceWatchFor } from './managed.ts';
@@ -32,6 +35,9 @@ export const controller: Controller = {
     ...[...workloadKinds.values()].map(({ resource, canBeSwitchedOff }) =>
       allow('watched', [...READ, 'patch'], resource, canBeSwitchedOff ? { feature: resource.plural } : {}),
     ),
+    ...[...workloadKinds.values()]
+      .filter(({ statusStoresAnnotations }) => statusStoresAnnotations)
+      .map(({ resource }) => allow('watched', ['patch'], resource, { subresource: 'status' })),
     ...Object.entries(PRESET_RESOURCES).flatMap(([name, { group, plurals }]) =>
       plurals.map((plural) => allow('watched', [...READ, 'patch'], { group, plural }, { feature: `preset:${name}` })),
     ),
@@ -53,6 +59,8 @@ export const controller: Controller = {
     }),
     allow('operator', ['get', 'patch'], secrets, { feature: 'pinning', resourceNames: [CERTIFICATE_SECRET] }),
     allow('watched', ['get'], replicaSets, { feature: 'pinning' }),
+    allow('watched', ['get'], experiments, { feature: 'pinning' }),
+    allow('watched', ['get'], serviceAccounts, { feature: 'pinning-secrets' }),
     allow('watched', ['create', 'patch', 'delete'], configMaps, { feature: 'pinning' }),
     allow('watched', ['create', 'patch', 'delete'], secrets, { feature: 'pinning-secrets' }),
   ],
@@ -66,10 +74,15 @@ export const controller: Controller = {
     const isOptedIn = (name: string): boolean => optsIn(namespaceStore.get({ name })?.defaults);
     const scope = { settings, watches: workloadWatches(settings, { isOptedIn }) };
     if (settings.workloads.csi) for (const watch of [classMetadata, mountWatch]) cache.add<KubeObject>(watch);
+    const notPinned = new Counter({
+      name: 'knockon_pods_not_pinned_total',
+      help: 'Times that the webhook left a new pod to read a source itself.',
+      registers: [runtime.registry],
+    });
     const pins = settings.workloads.pinning.length > 0 && !settings.dryRun;
     if (pins)
       runtime.manager.addService(async (ended) =>
-        (await import('./webhook/webhook.ts')).serveWebhook(runtime, scope, ended),
+        (await import('./webhook/webhook.ts')).serveWebhook(runtime, scope, notPinned, ended),
       );
     const wakeKey = (kind: string, key: string): void => loops.get(kind)?.wake(key);
     const wake = ({ kind, metadata }: Workload): void => wakeKey(groupKindOf(kind.resource), keyOf(metadata));

@@ -1,11 +1,13 @@
 // Workloads as the read-only commands see them: opted in or not, and judged by the operator's own functions.
+import { parseState } from '../../delivery/workload-state/index.ts';
 import { livePods } from '../../delivery/pods.ts';
 import type { View } from '../../engine/view.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { type LabelSelector, matchesSelector } from '../../kube/selectors.ts';
+import { nameSome } from '../../kube/wording.ts';
 import { classMetadata } from '../../sources/metadata.ts';
 import { isClass, type Reference, sourceName } from '../../sources/reference.ts';
-import type { DependentKind, DependentStatus, Effect, ObservedObject, PinnedPods } from '../controller.ts';
+import type { DependentKind, DependentStatus, Effect, ObservedObject, PodFacts } from '../controller.ts';
 import type { Settings } from '../settings.ts';
 import { mountWatch } from './observe/csi/mounts.ts';
 import { classWarnings } from './observe/csi/warnings.ts';
@@ -16,6 +18,7 @@ import {
   mayInheritOptIn,
   namespaceWatchFor,
   type Scope,
+  stateOf,
   templateHolder,
 } from './managed.ts';
 import { listPodsOf, observe } from './observe/observe.ts';
@@ -27,10 +30,9 @@ import { actionFor, byMeansOf, formatMode } from './policy/mode.ts';
 import { predict, whyNotDelivered, whyNotManaged } from './predict.ts';
 import { referencesOf, unusedSources } from './references.ts';
 import { deliveriesOf } from './decide/past.ts';
-import { differsFromBaseline } from './decide/source-changes.ts';
-import { deliveryStateOf } from '../../delivery/workload-state/states.ts';
+import { differsFromRecord } from './decide/source-changes.ts';
 import { statusOf } from '../../delivery/workload-state/status.ts';
-import { stateOf, type Workload, workloadWatches } from './workload.ts';
+import { type Workload, workloadWatches } from './workload.ts';
 
 export function workloadDependents(settings: Settings): DependentKind[] {
   const scope = { settings, watches: workloadWatches(settings, { everyTemplate: true }) };
@@ -47,7 +49,7 @@ export function workloadDependents(settings: Settings): DependentKind[] {
     references(workload, view) {
       const managed = asManaged(workload, view, scope);
       return managed
-        ? referencesOf(managed, stateOf(workload), view, scope)
+        ? referencesOf(managed, stateOf(managed), view, scope)
         : (templateHolder(workload, view, scope)?.template?.references ?? []).filter(
             ({ source }) => settings.workloads.csi || !isClass(source),
           );
@@ -61,9 +63,11 @@ export function workloadDependents(settings: Settings): DependentKind[] {
     isLeftAlone: (workload, view) => isLeftAlone(workload, view, scope),
     mayInheritOptIn: (workload, view) => mayInheritOptIn(workload, view, scope),
     warnings: (workload, view) => configurationOf(workload, view, scope).warnings,
-    pinnedPods(workload, pods, view) {
+    describePods(workload, list, view) {
       const managed = asManaged(workload, view, scope);
-      return managed && hasSourceToPin(managed) ? countPinned(pods(workload.selector), workload.selector) : undefined;
+      const olderPods = managed && stateOf(managed)?.rolledOut?.olderPods;
+      const isPinned = managed !== undefined && hasSourceToPin(managed);
+      return isPinned || olderPods ? describePods(list(workload.selector), workload.selector, isPinned, olderPods) : undefined;
     },
     problems: (workload, view) => configurationOf(workload, view, scope).policy?.problems ?? [],
     storedRecord: ({ storedRecord }) => storedRecord,
@@ -73,17 +77,23 @@ export function workloadDependents(settings: Settings): DependentKind[] {
   }));
 }
 
-async function countPinned(
-  pods: Promise<KubeObject[] | undefined>,
+async function describePods(
+  list: Promise<KubeObject[] | undefined>,
   selector: LabelSelector | undefined,
-): Promise<PinnedPods | undefined> {
-  const own = (await pods)?.filter(
+  isPinned: boolean,
+  older: { sources: string[]; writtenAt: number } | undefined,
+): Promise<PodFacts> {
+  const pods = (await list)?.filter(
     ({ metadata }) => !metadata.deletionTimestamp && matchesSelector(selector, metadata.labels),
   );
-  return (
-    own &&
-    selector && { pinned: own.filter(({ metadata }) => copiesOfPod(metadata).size > 0).length, total: own.length }
-  );
+  if (!pods || !selector) return {};
+  const pinned = pods.filter(({ metadata }) => copiesOfPod(metadata).size > 0).length;
+  const count = pods.filter(({ metadata }) => Date.parse(metadata.creationTimestamp ?? '') < (older?.writtenAt ?? 0)).length;
+  const some = count === 1 ? '1 pod is' : `${count} pods are`;
+  return {
+    pinnedPods: isPinned ? { pinned, total: pods.length } : undefined,
+    doubt: older && count > 0 ? `${some} older than a write to ${nameSome(older.sources)} from before the opt-in, and may lack it.` : undefined,
+  };
 }
 
 function dependentStatusOf(workload: Workload, view: View, scope: Scope): DependentStatus | undefined {
@@ -92,19 +102,18 @@ function dependentStatusOf(workload: Workload, view: View, scope: Scope): Depend
   const { operatorNamespace } = scope.settings;
   const { mode, problems } = managed.policy;
   const { origins } = configurationOf(workload, view, scope);
-  const state = stateOf(workload);
-  const last = deliveryStateOf(state);
+  const state = stateOf(managed);
   const { keptBy, contestedBy } = workload;
   const contest = describeContest(workload, keptBy ?? operatorNamespace);
   const details = {
     onChange: formatMode(mode),
     settings: origins,
-    deliveries: state.name === 'Adopting' ? [] : deliveriesOf(state),
-    lastDelivery: last.name === 'Current' ? last.last : last.delivery,
+    deliveries: state ? deliveriesOf(state) : [],
+    lastDelivery: state?.delivery && { ...state.delivery, ...state.delivery.rollbackOf },
     warnings: [
       ...managed.warnings,
       ...unusedSources(managed),
-      ...classWarnings(managed, state.name === 'Adopting' ? undefined : state.baseline.classes, scope.settings),
+      ...classWarnings(managed, state?.classes, scope.settings),
       ...predecessorsOf(managed, view, scope).warnings,
       ...pinnedKinds(managed, view, scope).warnings,
     ],
@@ -112,19 +121,18 @@ function dependentStatusOf(workload: Workload, view: View, scope: Scope): Depend
   if (keptBy && contestedBy === operatorNamespace)
     return { state: 'Blocked', ...explainStandingBack(keptBy, operatorNamespace), ...details };
   if (contest) details.warnings.push(contest);
-  if (state.name === 'Adopting' && scope.settings.namespaces && origins.some(({ from }) => from === 'namespace'))
+  if (!state && scope.settings.namespaces && origins.some(({ from }) => from === 'namespace'))
     details.warnings.push(
       'Defaults apply only if knockon may list Namespaces, which the chart does not grant with "namespaces".',
     );
-  if (state.name !== 'Adopting') return { ...statusOf(state), ...details };
+  if (state) return { ...statusOf(state), ...details };
   return problems.length > 0
     ? { state: 'Blocked', reason: 'InvalidAnnotation', message: problems.join(' '), ...details }
     : { state: 'Unknown', reason: 'NoRecord', ...details };
 }
 
 function countsOnDeleted(workload: Workload, absent: readonly Reference[]): boolean {
-  const state = stateOf(workload);
-  const given = state.name === 'Adopting' ? {} : state.baseline.sources;
+  const given = parseState(workload.ownRecord ?? workload.storedRecord)?.sources ?? {};
   return absent.some(({ source, optional, declared, keys }) => {
     if (!optional) return true;
     const entry = given[sourceName(source, workload.metadata.namespace)];
@@ -139,14 +147,14 @@ async function isBehind(
   scope: Scope,
 ): Promise<boolean | undefined> {
   const managed = asManaged(object, view, scope);
-  const state = stateOf(object);
-  if (!managed || state.name === 'Adopting' || state.baseline.key !== sources.key.id) return undefined;
-  const surroundings = { ...scope, view, peek: view, sources, now, clockSkew: 0 };
+  const state = managed && stateOf(managed);
+  if (!managed || state?.key !== sources.key.id) return undefined;
+  const surroundings = { ...scope, view, peek: view, sources, now, serverNow: now };
   const observed = await observe(
     managed,
     state,
     surroundings,
     client && (() => listPodsOf(livePods(client), managed, state, surroundings)),
   );
-  return differsFromBaseline(state, observed) || observed.consumption.some(({ missing }) => missing);
+  return differsFromRecord(state, observed) || observed.consumption.some(({ missing }) => missing);
 }

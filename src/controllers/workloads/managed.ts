@@ -1,4 +1,6 @@
 // Which workloads knockon looks after, and whose pod template each one uses.
+import { parseState } from '../../delivery/workload-state/index.ts';
+import type { WorkloadState } from '../../delivery/workload-state/state.ts';
 import type { View, Watch } from '../../engine/view.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import type { Settings } from '../settings.ts';
@@ -14,7 +16,7 @@ import {
 } from './policy/namespace-defaults.ts';
 import type { Policy } from './policy/policy.ts';
 import type { Configured } from './policy/reader.ts';
-import { borrowing, type Template, unusableTemplate, type Workload, type WorkloadWatches } from './workload.ts';
+import { borrowing, sourcesInOrder, type Template, unusableTemplate, type Workload, type WorkloadWatches } from './workload.ts';
 
 /** What the pure functions about workloads need beside a view. */
 export interface Scope {
@@ -45,9 +47,8 @@ export function namespaceWatchFor({ workloads, dryRun }: Settings): Watch<Cached
 /** What its annotations ask for, with the defaults of its namespace. */
 export function configurationOf(workload: Workload, view: View, scope: Scope): Configured {
   const { annotations, controlledBy, templateRef } = workload;
-  const watch = isFlaggerPrimary(workload) ? scope.watches.get(groupKindOf(workload.kind.resource)) : undefined;
   // Each promotion drops the annotations that Flagger first copied onto the primary.
-  const ofTarget = watch && targetOf(workload, view, watch)?.annotations;
+  const ofTarget = flaggerTargetOf(workload, view, scope)?.annotations;
   if (ofTarget?.hasChoice) return ofTarget;
   if (!annotations || controlledBy) return annotations ?? UNCONFIGURED;
   // To opt in the borrower of a template would overrule what that template's holder has chosen.
@@ -71,6 +72,20 @@ export function asManaged(workload: Workload, view: View, scope: Scope): Managed
   };
 }
 
+/** The state that its record gives. Undefined if it has none. */
+export function stateOf({ workload, policy, template }: Managed): WorkloadState | undefined {
+  const { uid, namespace = '' } = workload.metadata;
+  const facts: Parameters<typeof parseState>[1] = () => ({
+    uid,
+    namespace,
+    template: { ...template, sources: sourcesInOrder(template, namespace) },
+    isPinned: (source) => policy.pin.some((kind) => source.startsWith(`${kind.toLowerCase()}/`)),
+  });
+  const state = parseState(workload.ownRecord, facts) ?? parseState(workload.storedRecord, facts);
+  // Digests cover the namespace, so those of a record that was copied from another would all look like changes.
+  return (state?.uid ?? uid) === uid || state?.namespace === namespace ? state : undefined;
+}
+
 /** Whether it is meant not to be looked after: it or its namespace has opted out, or another controller has charge of it. */
 export function isLeftAlone(workload: Workload, view: View, scope: Scope): boolean {
   const { annotations, controlledBy } = workload;
@@ -90,6 +105,12 @@ export function mayInheritOptIn(workload: Workload, view: View, scope: Scope): b
 
 function defaultsOf({ metadata }: Workload, view: View, { settings }: Scope): NamespaceDefaults | undefined {
   return view.get(namespaceWatchFor(settings), { name: metadata.namespace ?? '' })?.defaults;
+}
+
+/** For Flagger's primary: the workload that it was made from. */
+export function flaggerTargetOf(workload: Workload, view: View, { watches }: Scope): Workload | undefined {
+  const watch = isFlaggerPrimary(workload) ? watches.get(groupKindOf(workload.kind.resource)) : undefined;
+  return watch && targetOf(workload, view, watch);
 }
 
 export function isLeftToFlagger(workload: Workload, view: View, { watches }: Scope): boolean {

@@ -1,15 +1,10 @@
 // Which moves between states are outcomes that a receiver is told of.
-import type { Outcome, OutcomeName } from '../../delivery/notifications/outcome.ts';
-import type { Cause, Hold } from '../../delivery/record.ts';
-import { needsAttention } from './decide/holds.ts';
-import {
-  type AdoptedState,
-  type DeliveryState,
-  deliveryStateOf,
-  isUnderWay,
-  pendingOf,
-  type WorkloadState,
-} from '../../delivery/workload-state/states.ts';
+import type { Outcome } from '../../delivery/notifications/outcome.ts';
+import type { Cause } from '../../delivery/record.ts';
+import { needsAttention } from '../../delivery/workload-state/reasons.ts';
+import type { Condition, WorkloadState } from '../../delivery/workload-state/state.ts';
+import { deliveryCondition } from '../../delivery/workload-state/status.ts';
+import { isUnderWay } from './decide/phases.ts';
 
 type Ending = Omit<Outcome, 'subject' | 'receiver'>;
 
@@ -17,52 +12,38 @@ type Ending = Omit<Outcome, 'subject' | 'receiver'>;
 const SHORT_WAITS = ['QuietPeriod', 'RolloutCap', 'After', 'EarlierDelivery'];
 
 /** What is true of `after` and was not of `before`. A new message for the same reason is no new outcome. */
-export function outcomesOf(before: WorkloadState, after: AdoptedState): Ending[] {
-  const [was, is] = [deliveryStateOf(before), deliveryStateOf(after)];
+export function outcomesOf(before: WorkloadState | undefined, after: WorkloadState): Ending[] {
   const endings: Ending[] = [];
-  const ending = endingOf(is);
-  const earlier = deliveryIdOf(was) === deliveryIdOf(is) ? endingOf(was) : undefined;
+  const ending = endingOf(after);
+  const earlier = before && before.delivery?.id === after.delivery?.id ? endingOf(before) : undefined;
   const isTold = earlier?.outcome === ending?.outcome && earlier?.reason === ending?.reason;
   // After an undo, the pods may be Current because the source went back, with nothing delivered.
   const isReverted = ending?.outcome === 'delivered' && earlier?.outcome === 'rolled-back';
   if (ending && !isTold && !isReverted) endings.push(ending);
 
-  const hold = waitOf(after);
-  if (hold && needsAttention(hold) && hold.reason !== waitOf(before)?.reason)
-    endings.push({
-      outcome: 'blocked',
-      reason: hold.reason,
-      message: hold.message,
-      causes: pendingOf(after)?.causes ?? [],
-    });
+  const { reason, message } = waitOf(after) ?? {};
+  if (reason && needsAttention(reason) && reason !== waitOf(before)?.reason)
+    endings.push({ outcome: 'blocked', reason, message, causes: after.pending?.causes ?? [] });
   return endings;
 }
 
 /** The changes that will have an outcome without anyone's help. */
-export function causesUnderWay(state: AdoptedState): Cause[] {
-  const last = deliveryStateOf(state);
-  const isComing = state.name === 'Pending' && SHORT_WAITS.includes(state.hold?.reason ?? 'QuietPeriod');
-  return [
-    ...(last.name !== 'Current' && isUnderWay(last) ? last.delivery.causes : []),
-    ...(isComing ? state.pending.causes : []),
-  ];
+export function causesUnderWay({ delivery, pending, blocked }: WorkloadState): Cause[] {
+  const isComing = !blocked && SHORT_WAITS.includes(pending?.wait?.reason ?? 'QuietPeriod');
+  const isGoing = delivery && (isUnderWay(delivery) || delivery.phase === 'RollingBack');
+  return [...(isGoing ? delivery.causes : []), ...(isComing ? (pending?.causes ?? []) : [])];
 }
 
-function endingOf(state: DeliveryState): Ending | undefined {
-  if (state.name === 'Current')
-    return state.last && state.last.action !== 'none' ? { outcome: 'delivered', causes: state.last.causes } : undefined;
-  const { name, hold, delivery } = state;
-  if (!hold || !needsAttention(hold)) return undefined;
-  const isUndone = name === 'RolledBack' || name === 'TakenBack';
-  const outcome: OutcomeName = isUndone ? 'rolled-back' : name === 'Failed' ? 'failed' : 'blocked';
-  return { outcome, reason: hold.reason, message: hold.message, causes: delivery.causes };
+export function waitOf(state: WorkloadState | undefined): Condition | undefined {
+  return state?.blocked ?? state?.pending?.wait;
 }
 
-function deliveryIdOf(state: DeliveryState): string | undefined {
-  const delivery = state.name === 'Current' ? state.last : state.delivery;
-  return delivery && `${delivery.id} ${delivery.startedAt}`;
-}
-
-function waitOf(state: WorkloadState): Hold | undefined {
-  return state.name === 'Pending' || state.name === 'Blocked' ? state.hold : undefined;
+function endingOf(state: WorkloadState): Ending | undefined {
+  const { phase, action, causes = [] } = state.delivery ?? {};
+  if (phase === 'Succeeded') return action === 'none' ? undefined : { outcome: 'delivered', causes };
+  const { reason, message } = deliveryCondition(state) ?? {};
+  if (!reason || !needsAttention(reason) || reason === 'RollingBack') return undefined;
+  const hasFailed = phase === 'Failed' || phase === 'RollbackFailed';
+  const isTakenBack = phase === 'RolledBack' || phase === 'Undone';
+  return { outcome: isTakenBack ? 'rolled-back' : hasFailed ? 'failed' : 'blocked', reason, message, causes };
 }

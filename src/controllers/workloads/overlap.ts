@@ -1,6 +1,6 @@
 // Two installations may watch one workload by mistake. The one whose record it bears keeps it, and both say so.
 import { RECORD } from '../../delivery/record.ts';
-import type { Explanation } from './decide/holds.ts';
+import type { Explanation } from '../../delivery/workload-state/reasons.ts';
 import { CONTESTED_BY, type Workload } from './workload.ts';
 
 /** What the installation that stands back says. */

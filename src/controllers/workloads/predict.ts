@@ -1,28 +1,26 @@
 // What the operator would do if a workload were Current in one state of the cluster, and it then found another.
-import type { OwnedPod } from '../../delivery/pods.ts';
+import { describePod } from '../../delivery/pods.ts';
 import type { Cause } from '../../delivery/record.ts';
+import type { WorkloadState } from '../../delivery/workload-state/state.ts';
 import type { View } from '../../engine/view.ts';
+import { HOUR } from '../../kube/clock.ts';
+import { formatTime } from '../../kube/objects.ts';
 import { waitsForPerson } from '../../kube/rollout.ts';
 import type { Effect, ObservedObject } from '../controller.ts';
+import { adopt } from './decide/outside-edits.ts';
+import { step } from './decide/step.ts';
 import { runsToCompletion } from './kinds/kind.ts';
 import { asManaged, isInScope, isLeftToFlagger, type Managed, type Scope, templateHolder } from './managed.ts';
 import { observe } from './observe/observe.ts';
+import { type Observed, type Pod, Question } from './observe/observed.ts';
 import { staysSuspended } from './policy/policy.ts';
-import type { PodTimes } from './observe/evidence.ts';
-import type { Observed } from './observe/observed.ts';
-import { findNeed } from './decide/undelivered.ts';
-import { findSourceChanges } from './decide/source-changes.ts';
-import type { WorkloadState } from '../../delivery/workload-state/states.ts';
-import { adopt } from './decide/step.ts';
 import type { Workload } from './workload.ts';
 
 /** Stands for the pods that run now: older than any change, and of the old template. */
-const OLD_POD: PodTimes = {
-  metadata: { name: '', uid: '', resourceVersion: '' },
-  createdAt: 0,
-  startedAt: [],
-  current: false,
-  terminating: false,
+const OLD_POD: Pod = {
+  ...describePod({ metadata: { name: '', uid: '', resourceVersion: '', creationTimestamp: formatTime(0) } }),
+  ready: true,
+  reads: {},
 };
 
 export async function predict(
@@ -36,18 +34,18 @@ export async function predict(
   const managedBefore = asManaged(before.object, before.view, scope);
   if (!managedBefore) return { ...(rollout ?? { action: 'none', why: 'opting in restarts nothing' }), causes: [] };
 
-  const state = adopt(await observeAt(before, managedBefore, { name: 'Adopting' }, scope));
-  const observed = { ...(await observeAt(after, managed, state, scope)), pods: [OLD_POD as OwnedPod] };
+  const state = adopt(await observeAt(before, managedBefore, undefined, scope));
+  const observed = await observeAt(after, managed, state, scope);
   if (observed.consumption.some(({ missing }) => missing))
     return { action: 'none', why: 'a source or key that it needs is missing', causes: [] };
-  const need = findNeed(state, findSourceChanges(state, observed).changes, observed);
-  if ('owed' in need && 'need' in need) {
-    const { action, why, causes } = need.owed;
-    return { ...(whyNotDelivered(managed) ?? { action, why }), causes };
-  }
-  return rollout
-    ? { ...rollout, causes: 'covered' in need ? need.covered.causes : [] }
-    : { action: 'none', causes: [] };
+  const result = step(state, observed);
+  if (result instanceof Question) throw new Error('step asked a question that a prediction cannot answer');
+  const { pending, delivery } = result.state;
+  const causes = (pending ?? delivery)?.causes.filter(({ source }) => source in state.sources) ?? [];
+  if (result.begun) return { action: result.begun.action, why: result.begun.why, causes };
+  if (!pending) return rollout ? { ...rollout, causes } : { action: 'none', causes: [] };
+  const isNotified = pending.wait?.reason === 'Notify';
+  return { ...(whyNotDelivered(managed) ?? (isNotified ? { action: 'notify' } : { action: 'none', why: pending.wait?.message })), causes };
 }
 
 export function whyNotManaged(workload: Workload, view: View, scope: Scope): Effect {
@@ -65,14 +63,30 @@ export function whyNotDelivered({ workload, policy, template }: Managed): Effect
   return staysSuspended(policy, workload.run) ? { action: 'none', why: 'it is suspended' } : undefined;
 }
 
+/** A prediction is of what happens in the end, so all that would only put a delivery off is left out. */
 async function observeAt(
   { view, sources }: ObservedObject<Workload>,
   managed: Managed,
-  state: WorkloadState,
+  state: WorkloadState | undefined,
   scope: Scope,
 ): Promise<Observed> {
-  const observed = await observe(managed, state, { ...scope, view, peek: view, sources, now: 0, clockSkew: 0 });
-  return { ...observed, rewrittenAt: undefined };
+  const now = Date.now() + HOUR;
+  const observed = await observe(managed, state, { ...scope, view, peek: view, sources, now, serverNow: now });
+  const { policy, settings, rollout, run, consumption } = observed;
+  const reads = Object.fromEntries(consumption.map(({ name }) => [name, { containers: [] }]));
+  return {
+    ...observed,
+    // Sources that were read from a file have no time of writing, and count as changed just now.
+    consumption: consumption.map((each) => ({ ...each, state: each.state && { ...each.state, seenAt: now - HOUR } })),
+    policy: { ...policy, quiet: undefined, window: undefined },
+    settings: { ...settings, quietPeriod: 0, dryRun: false },
+    rollout: { ...rollout, aborted: false },
+    run: run && { ...run, mayOverlap: true },
+    rewrittenAt: undefined,
+    pausedBy: () => undefined,
+    pods: [{ ...OLD_POD, reads }],
+    sourceUsers: [],
+  };
 }
 
 /** What Kubernetes does by itself, opted in or not. */

@@ -1,45 +1,39 @@
-// Observes one workload, calls `step`, performs the effects, and stores and reports the new state.
+// One reconcile runs one way: observe the workload, decide by `step`, perform the effects, and record the new state.
 import { receiverWarnings } from '../../delivery/notifications/receivers.ts';
 import { livePods } from '../../delivery/pods.ts';
-import { formatRecord, RECORD } from '../../delivery/record.ts';
+import { RECORD } from '../../delivery/record.ts';
+import { formatState, storedPartOf } from '../../delivery/workload-state/index.ts';
+import type { WorkloadState } from '../../delivery/workload-state/state.ts';
 import type { LoopContext, Reconciler, Requeue } from '../../engine/loop.ts';
 import type { View, Watch } from '../../engine/view.ts';
-import { ExplainedError, hasStatus, isRefusal, isTransient } from '../../kube/errors.ts';
+import { ExplainedError, hasStatus, isRefusal, isTransient, messageOf } from '../../kube/errors.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
 import { isClass } from '../../sources/reference.ts';
 import type { Runtime } from '../controller.ts';
-import { AlteredWriteError, beginDelivery, beginRollback, patchWorkload } from './effects/begin.ts';
-import { STALE_RECHECK } from './decide/progress.ts';
+import { type Effect, type Step, step } from './decide/step.ts';
 import { touchPods } from './effects/touch-pods.ts';
+import { describeNotPinned, writeCopy } from './effects/write-copies.ts';
+import { AlteredWriteError, annotateWorkload, launchJob, restart } from './effects/write-workload.ts';
+import { asManaged, configurationOf, isInScope, type Managed, type Scope } from './managed.ts';
 import { PodLists } from './observe/csi/pod-lists.ts';
 import { classWarnings } from './observe/csi/warnings.ts';
-import { asManaged, configurationOf, isInScope, type Managed, type Scope } from './managed.ts';
 import { listPodsOf, listSourceUsers, observe, type Surroundings } from './observe/observe.ts';
+import { type Answers, type Observed, Question, recordedClasses } from './observe/observed.ts';
+import { observePins, withReads } from './observe/pins.ts';
+import { needsLiveList, PodFollowers } from './observe/pods/followers.ts';
+import type { PodWatches } from './observe/pods/watches.ts';
+import { listRevisions } from './observe/revisions.ts';
 import { explainStandingBack } from './overlap.ts';
 import { predecessorsOf } from './pacing/order.ts';
 import type { RolloutCap } from './pacing/rollout-cap.ts';
-import { mayWaitForTurn, waitForTurn } from './pacing/turn.ts';
+import { waitForTurn } from './pacing/turn.ts';
 import { missedChange } from './peers/adoption.ts';
-import { describeNotPinned } from './observe/copies.ts';
-import { dropLastGood, keepCopies, prepareCopies } from './effects/write-copies.ts';
-import { observePins, withCopies } from './observe/pins.ts';
 import { pinnedKinds } from './policy/pinning.ts';
-import { needsLiveList, PodFollowers } from './observe/pods/followers.ts';
-import type { PodWatches } from './observe/pods/watches.ts';
-import { unusedSources } from './references.ts';
 import { type Refusal, Refusals } from './record/refusals.ts';
-import type { Reports } from './reports.ts';
 import { StateStore } from './record/store.ts';
-import { type Answers, type Observed, type Question, recordedClasses } from './observe/observed.ts';
-import {
-  type AdoptedState,
-  type Delivery,
-  deliveryStateOf,
-  type WorkloadState,
-} from '../../delivery/workload-state/states.ts';
-import { type Effect, type Step, step } from './decide/step.ts';
-import { hasUnstoredChange, recordOfState } from '../../delivery/workload-state/stored.ts';
+import { unusedSources } from './references.ts';
+import type { Reports } from './reports.ts';
 import { CONTESTED_BY, type Workload } from './workload.ts';
 
 /** What the loops of all the kinds share. */
@@ -56,7 +50,7 @@ interface Context {
   managed: Managed;
   ctx: LoopContext;
   surroundings: Surroundings;
-  before: WorkloadState;
+  before: WorkloadState | undefined;
   predecessors: readonly Managed[];
   warnings: string[];
 }
@@ -88,12 +82,13 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     if (!managed) return this.#letGo(workload, ctx);
     if (workload.keptBy && !runtime.settings.dryRun) return this.#standBack(workload, workload.keptBy, ctx);
 
-    const time = { now: runtime.clock.now(), clockSkew: ctx.client.transport.serverTime(0) };
+    const now = runtime.clock.now();
+    const time = { now, serverNow: ctx.client.transport.serverTime(now) };
     const surroundings = { ...scope, ...time, view: ctx.view, peek: runtime.cache, sources: runtime.sources };
     const { predecessors, warnings } = predecessorsOf(managed, ctx.view, scope, runtime.cache);
     warnings.push(...managed.warnings, ...unusedSources(managed), ...pinnedKinds(managed, ctx.view, scope).warnings);
     warnings.push(...receiverWarnings(managed.policy.receiver, runtime.settings.receivers));
-    const context = { managed, ctx, surroundings, before: this.#states.read(workload), predecessors, warnings };
+    const context = { managed, ctx, surroundings, before: this.#states.read(managed), predecessors, warnings };
 
     let observed: Observed;
     try {
@@ -104,10 +99,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     const result = await this.#advance(context, observed).catch((error: unknown) =>
       this.#block(context, observed, error),
     );
-    const { requeueAfterMs, unstored } = await this.#conclude(context, result);
-    const copiesDueIn =
-      observed.pins && !result.written ? await this.#keepCopies(context, observed, result.state) : Infinity;
-    return { requeueAfterMs: Math.min(requeueAfterMs, copiesDueIn), unstored };
+    return this.#record(context, result);
   }
 
   subscribe(workload: Workload, view: View): void {
@@ -127,7 +119,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     const { workload } = managed;
     // A rotation changes every pod's mount in turn, which must not cost a list of all the pods each time.
     const pods = this.#followers.isFollowing(workload)
-      ? () => listPodsOf(this.#followers.ask(workload, surroundings.now), managed, before, surroundings)
+      ? () => listPodsOf(this.#followers.ask(workload), managed, before, surroundings)
       : this.#podLists.of(workload.metadata, () => listPodsOf(livePods(ctx.client), managed, before, surroundings));
     const observed = await observe(managed, before, surroundings, pods);
     warnings.push(...classWarnings(managed, recordedClasses(observed), surroundings.settings));
@@ -135,44 +127,42 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       warnings.push(...(state?.warnings ?? []).map((text) => `On ${name}, ${text}`));
     return {
       ...observed,
-      pins: await observePins(managed, observed, surroundings),
+      noticed: this.#states.noticed(workload),
+      pins: await observePins(managed, before, observed.consumption, surroundings),
       warned: warnings.length > 0 ? observed.key.digest('warnings', ...warnings) : undefined,
-      missedChange: before.name === 'Adopting' ? await missedChange(ctx.client, managed, observed) : undefined,
-      podsListedAt: this.#followers.lastAskedAt(workload),
-      podsCanBeWatched: this.#shared.podWatches.areUsable,
+      missedChange: before ? undefined : await missedChange(ctx.client, managed, observed),
       refusal: this.#refusals.active(keyOf(workload.metadata), surroundings.now),
-      // With nobody to wait for, the answer is known, and `step` need not run a second time for it.
-      turn: mayWaitForTurn(predecessors, this.#shared.cap) ? undefined : { wait: undefined },
+      // With nobody to wait for, `step` need not ask.
+      turns: predecessors.length > 0 || this.#shared.cap ? {} : undefined,
     };
   }
 
   /** Calls `step` until it has no more questions. */
   async #decide(context: Context, observed: Observed): Promise<[Step, Observed]> {
     const result = step(context.before, observed);
-    if ('ask' in result)
-      return this.#decide(context, { ...observed, ...(await this.#answer(context, result, observed)) });
+    if (result instanceof Question)
+      return this.#decide(context, { ...observed, ...(await this.#answer(context, result.about, observed)) });
     const follower = observed.pods && this.#followers.inUse(context.managed.workload);
     if (!follower?.answeredFromWatch || !needsLiveList(context.before, result)) return [result, observed];
     follower.distrust();
-    return this.#decide(context, { ...observed, ...(await this.#answer(context, { ask: 'pods' }, observed)) });
+    return this.#decide(context, { ...observed, ...(await this.#answer(context, 'pods', observed)) });
   }
 
-  async #answer(
-    { managed, ctx, surroundings, before, predecessors }: Context,
-    question: Question,
-    observed: Observed,
-  ): Promise<Answers> {
+  async #answer(context: Context, about: Question['about'], observed: Observed): Promise<Answers> {
+    const { managed, ctx, surroundings, before, predecessors } = context;
     const { workload } = managed;
-    switch (question.ask) {
+    switch (about) {
       case 'pods': {
-        const pods = await listPodsOf(this.#followers.ask(workload, surroundings.now), managed, before, surroundings);
-        return { pods: await withCopies(pods, observed, surroundings) };
+        const pods = await listPodsOf(this.#followers.ask(workload), managed, before, surroundings);
+        return { pods: await withReads(pods, observed.consumption, surroundings) };
       }
       case 'sourceUsers':
         return { sourceUsers: await listSourceUsers(ctx.client, workload.metadata.namespace) };
-      case 'turn': {
-        const request = { ...question, workload, earlier: deliveryStateOf(before), predecessors };
-        return { turn: { wait: await waitForTurn(request, surroundings, this.#shared.cap) } };
+      case 'revisions':
+        return { revisions: (await listRevisions(ctx.client, managed)).map(({ id }) => id) };
+      default: {
+        const wait = await waitForTurn({ ...about, workload, state: before, predecessors }, surroundings, this.#shared.cap);
+        return { turns: { ...observed.turns, [about.id]: wait } };
       }
     }
   }
@@ -180,63 +170,60 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   async #advance(context: Context, first: Observed): Promise<Performed> {
     const { runtime, cap } = this.#shared;
     const { workload } = context.managed;
-    const [decided, observed] = await this.#decide(context, first);
-    let result = decided;
-    const podEffect = decided.effects.find((effect) => effect.type === 'evict' || effect.type === 'reload');
+    let [result, observed] = await this.#decide(context, first);
+    const podEffect = result.effects.find((effect) => effect.type === 'evict' || effect.type === 'reload');
     if (podEffect) {
       // Pods are touched once. If the step after that would touch them again, it asks to be called back at once.
       const learned = await touchPods(podEffect, observed, { ...runtime, client: context.ctx.client });
       this.#followers.inUse(workload)?.noteWrites(observed.pods ?? [], learned.pods ?? observed.pods ?? []);
-      [result] = await this.#decide(context, { ...observed, ...learned, now: runtime.clock.now() });
+      const now = runtime.clock.now();
+      const time = { now, serverNow: observed.serverNow + now - observed.now };
+      [result, observed] = await this.#decide(context, { ...observed, ...learned, ...time });
     }
-    const begin = result.effects.find((effect) => effect.type === 'begin');
-    const rollback = result.effects.find((effect) => effect.type === 'roll-back');
-    let performed: Performed = result;
-    if (begin) performed = await this.#begin(context, observed, result, begin);
-    if (rollback) performed = await this.#rollBack(context, result, rollback.delivery);
-    if (!begin || runtime.settings.dryRun) cap?.release(workload);
+    const copyRefusal = await this.#writeCopies(context, result.effects, observed);
+    if (copyRefusal) {
+      [result, observed] = await this.#decide(context, { ...observed, copyRefusal });
+      await this.#writeCopies(context, result.effects, observed);
+    }
+    const performed = await this.#writeWorkload(context, result);
+    if (!result.begun || runtime.settings.dryRun) cap?.release(workload);
     if (!observed.refusal) this.#refusals.forget(keyOf(workload.metadata));
     return performed;
   }
 
-  async #begin(
-    { managed, ctx, before, surroundings }: Context,
-    observed: Observed,
-    { state }: Step,
-    { delivery, owed }: Extract<Effect, { type: 'begin' }>,
-  ): Promise<Performed> {
+  /** A copy that is refused leaves pods unpinned, which must not stop anything else. */
+  async #writeCopies(context: Context, effects: readonly Effect[], { key }: Observed): Promise<Observed['copyRefusal']> {
+    const { ctx, managed } = context;
     const { runtime, reports } = this.#shared;
-    if (observed.pins && before.name !== 'Adopting')
-      await prepareCopies({ client: ctx.client, managed, observed, surroundings }, before, delivery);
-    const text = formatRecord(recordOfState(state));
-    const tryFirst = before.name === 'Blocked' && before.hold.reason === 'WriteAltered';
-    const record = runtime.settings.dryRun
-      ? text
-      : await beginDelivery(ctx.client, managed, delivery, text, tryFirst).catch((error: unknown) => {
-          if (isRefusal(error) || error instanceof AlteredWriteError) reports.failed(managed.workload, delivery.action);
-          throw error;
-        });
-    reports.begun(managed.workload, owed);
-    // The write wakes us, unless the server dropped all of it.
-    return { state, requeueAfterMs: record === text ? Infinity : 0, written: { record } };
-  }
-
-  async #rollBack({ managed, ctx }: Context, { state }: Step, delivery: Delivery): Promise<Performed> {
-    const record = await beginRollback(ctx.client, managed, delivery, formatRecord(recordOfState(state)));
-    return { state, requeueAfterMs: 0, written: { record } };
-  }
-
-  /** A copy that cannot be written leaves pods unpinned, which must not stop anything else. */
-  async #keepCopies({ managed, ctx, surroundings }: Context, observed: Observed, state: AdoptedState): Promise<number> {
-    const { workload, policy } = managed;
+    const now = (): number => ctx.client.transport.serverTime(runtime.clock.now());
     try {
-      const unwanted = surroundings.settings.workloads.pinning.filter((kind) => !policy.pin.includes(kind));
-      if (policy.problems.length === 0) await dropLastGood(ctx.client, surroundings.peek, workload, unwanted);
-      return await keepCopies({ client: ctx.client, managed, observed, surroundings }, state);
+      for (const effect of effects)
+        if ('pinned' in effect || 'copy' in effect)
+          await writeCopy(effect, { client: ctx.client, workload: managed.workload, key, now });
     } catch (error) {
-      if (!(error instanceof ExplainedError) || hasStatus(error, 404, 409) || isTransient(error)) throw error;
-      this.#shared.reports.cannotPin(workload, describeNotPinned('its sources', error));
-      return STALE_RECHECK;
+      const isLasting = error instanceof ExplainedError && !isTransient(error) && !hasStatus(error, 404, 409);
+      if (!isLasting) throw error;
+      reports.cannotPin(managed.workload, describeNotPinned('its sources', error));
+      return messageOf(error).includes('exceeded quota') ? 'quota' : 'other';
+    }
+  }
+
+  async #writeWorkload({ managed, ctx, before }: Context, result: Step): Promise<Performed> {
+    const { state, effects } = result;
+    const { delivery } = state;
+    const effect = effects.find((each) => each.type === 'restart' || each.type === 'run-job');
+    if (!effect || !delivery) return result;
+    try {
+      if (effect.type === 'run-job') return await launchJob(ctx.client, managed.workload, delivery).then(() => result);
+      const text = formatState(state);
+      const tryFirst = before?.blocked?.reason === 'WriteAltered';
+      const record = await restart(ctx.client, managed, effect.fingerprint, text, tryFirst);
+      // The write wakes us, unless the server dropped all of it.
+      return { ...result, requeueAfterMs: record === text ? Infinity : 0, written: { record } };
+    } catch (error) {
+      if (isRefusal(error) || error instanceof AlteredWriteError)
+        this.#shared.reports.failed(managed.workload, delivery.action);
+      throw error;
     }
   }
 
@@ -260,16 +247,17 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     return refusal;
   }
 
-  async #conclude(
-    { managed: { workload }, ctx, before, warnings }: Context,
-    { state, requeueAfterMs, written }: Performed,
-  ): Promise<NonNullable<Requeue>> {
+  async #record({ managed, ctx, before, warnings }: Context, result: Performed): Promise<Requeue> {
     const { reports, cap } = this.#shared;
-    if (written) this.#states.remember(workload, state, written.record ?? workload.ownRecord);
-    const refusal = written ? undefined : await this.#states.save(ctx.client, workload, state);
-    this.#followers.conclude(workload, { state, requeueAfterMs });
+    const { workload } = managed;
+    const { state, requeueAfterMs, written, begun, noticed } = result;
+    if (written) this.#states.remember(workload, result, written.record ?? workload.ownRecord);
+    const refusal = written ? undefined : await this.#states.save(ctx.client, managed, result);
+    this.#followers.conclude(workload, result);
+    if (begun && state.delivery) reports.begun(workload, begun, state.delivery.action);
     reports.moved(workload, before, state, warnings);
-    if (!refusal) return { requeueAfterMs, unstored: hasUnstoredChange(state) };
+    const isStored = state.blocked !== undefined || storedPartOf(state).pending?.wait !== undefined;
+    if (!refusal) return { requeueAfterMs, unstored: noticed !== undefined && !isStored };
     // Its record may still show it in the line.
     cap?.release(workload, { refused: true });
     const retry = this.#reportUnstored(workload, refusal);
@@ -289,10 +277,10 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     cap?.release(workload);
     reports.standingBack(workload, explainStandingBack(keptBy, operatorNamespace));
     const isMarked = workload.contestedBy !== undefined && workload.contestedBy !== keptBy;
-    if (!isMarked) await patchWorkload(ctx.client, workload, { [CONTESTED_BY]: operatorNamespace });
+    if (!isMarked) await annotateWorkload(ctx.client, workload, { [CONTESTED_BY]: operatorNamespace });
   }
 
-  /** Opting out removes the record, so that opting in again restarts nothing. Removing the fingerprint would be a rollout. */
+  /** Opting out removes the record, so that opting in again restarts nothing. Pods may still read the copies, which stay. */
   async #letGo(workload: Workload, ctx: LoopContext): Promise<undefined> {
     const { runtime, scope, cap, reports } = this.#shared;
     const { metadata, storedRecord, annotations, keptBy } = workload;
@@ -304,8 +292,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     if ((!hasOptedOut && warnings.length === 0) || metadata.deletionTimestamp || !isInScope(workload, ctx.view, scope))
       return;
     reports.warn(workload, warnings);
-    if (!hasOptedOut || runtime.settings.dryRun) return;
-    await dropLastGood(ctx.client, runtime.cache, workload, runtime.settings.workloads.pinning);
-    await patchWorkload(ctx.client, workload, { [RECORD]: null, [CONTESTED_BY]: null });
+    if (hasOptedOut && !runtime.settings.dryRun)
+      await annotateWorkload(ctx.client, workload, { [RECORD]: null, [CONTESTED_BY]: null });
   }
 }

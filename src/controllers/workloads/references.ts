@@ -1,3 +1,4 @@
+import type { WorkloadState } from '../../delivery/workload-state/state.ts';
 import type { View } from '../../engine/view.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
 import { isCopy } from '../../sources/copy-marks.ts';
@@ -14,10 +15,9 @@ import {
 } from '../../sources/reference.ts';
 import type { Settings } from '../settings.ts';
 import { describeKey } from './effects/call-secrets.ts';
-import type { Managed, Scope } from './managed.ts';
+import { flaggerTargetOf, type Managed, type Scope } from './managed.ts';
 import { isTrackedByFlagger } from './peers/flagger.ts';
 import type { Policy } from './policy/policy.ts';
-import type { Baseline, WorkloadState } from '../../delivery/workload-state/states.ts';
 import type { Template } from './workload.ts';
 
 /** How many deleted sources that a pattern once matched are remembered, so that their return is compared. */
@@ -26,11 +26,13 @@ const MOST_DELETED_MATCHES = 20;
 /** Every reference of a managed workload. Those that its policy does not follow are there, with no key that counts. */
 export function referencesOf(
   { workload, policy, template }: Managed,
-  state: WorkloadState,
+  state: WorkloadState | undefined,
   view: View,
-  { settings }: Scope,
+  scope: Scope,
 ): Reference[] {
-  const given = state.name === 'Adopting' ? {} : state.baseline.sources;
+  const { settings } = scope;
+  const given = state?.sources ?? {};
+  const flaggerTarget = flaggerTargetOf(workload, view, scope);
   const { namespace = '' } = workload.metadata;
   const declare = (source: SourceId, declared: 'name' | 'pattern'): Reference => ({
     source,
@@ -41,6 +43,7 @@ export function referencesOf(
   });
   const all = [
     ...template.references,
+    ...injectedReferences(state, namespace),
     ...credentialReferences(policy, template),
     ...policy.also.map((source) => declare(source, 'name')),
     ...policy.patterns
@@ -60,8 +63,18 @@ export function referencesOf(
     const followed =
       (named.has(sourceName(reference.source)) || counts(reference)) &&
       !ignored.includes(undefined) &&
-      !isTrackedByFlagger(workload, reference.source);
+      !isTrackedByFlagger(workload, flaggerTarget, reference.source);
     return ignoring(reference, followed ? ignored.filter((key) => key !== undefined) : 'all');
+  });
+}
+
+/** Those that an admission webhook was seen to add to its pods. */
+function injectedReferences(state: WorkloadState | undefined, namespace: string): Reference[] {
+  return (state?.rolledOut?.injected ?? []).flatMap(({ source: name, keys, container, route, ...injected }) => {
+    const source = parseSourceName(name, namespace);
+    // Anyone who can edit the workload can write its record, and must not learn of another namespace that way.
+    if (source?.namespace !== namespace || isClass(source)) return [];
+    return { ...injected, source, keys, route: `injected ${route}`, ...(container && { container }) };
   });
 }
 
@@ -98,7 +111,7 @@ function unusedIgnores({ policy, template }: Managed): string[] {
 function matchesOf(
   { kind, matches }: Policy['patterns'][number],
   namespace: string,
-  given: Baseline['sources'],
+  given: WorkloadState['sources'],
   view: View,
 ): SourceId[] {
   const found = view.list(sourceMetadata[kind], {
@@ -116,7 +129,7 @@ function matchesOf(
 }
 
 /** A deleted source has no labels or annotations to go by, and must still be compared when it is re-created. */
-function wasFollowed(source: SourceId, namespace: string, given: Baseline['sources']): boolean {
+function wasFollowed(source: SourceId, namespace: string, given: WorkloadState['sources']): boolean {
   return given[sourceName(source, namespace)]?.keys?.length !== 0;
 }
 

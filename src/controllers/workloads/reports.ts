@@ -1,26 +1,19 @@
 import type { Outcome } from '../../delivery/notifications/outcome.ts';
-import { type Action, describeCauses, type Hold } from '../../delivery/record.ts';
+import { describeCauses } from '../../delivery/record.ts';
 import { overruling } from '../../delivery/unstored-state.ts';
+import { type Explanation, needsAttention } from '../../delivery/workload-state/reasons.ts';
+import { type Action, type Condition, isRollback, type WorkloadState } from '../../delivery/workload-state/state.ts';
+import { deliveryCondition, statusOf } from '../../delivery/workload-state/status.ts';
 import { labelOf } from '../../engine/view.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { isClassWarning } from './observe/csi/warnings.ts';
+import { hasArrived } from './decide/phases.ts';
+import type { Undelivered } from './decide/undelivered.ts';
 import { configurationOf, type Scope } from './managed.ts';
-import { causesUnderWay, outcomesOf } from './outcomes.ts';
+import { causesUnderWay, outcomesOf, waitOf } from './outcomes.ts';
 import { describeContest } from './overlap.ts';
 import { ReloaderReports } from './peers/reloader-reports.ts';
-import { type Explanation, needsAttention } from './decide/holds.ts';
-import type { Owed } from './decide/undelivered.ts';
-import {
-  type AdoptedState,
-  type Delivery,
-  type DeliveryState,
-  deliveryStateOf,
-  hasArrived,
-  hasFailed,
-  type WorkloadState,
-} from '../../delivery/workload-state/states.ts';
-import { statusOf } from '../../delivery/workload-state/status.ts';
 import type { Workload } from './workload.ts';
 
 const BEGUN: Partial<Record<Action, [reason: string, doing: string]>> = {
@@ -44,7 +37,7 @@ export class Reports {
     this.#reloader = new ReloaderReports(runtime);
   }
 
-  begun(workload: Workload, { action, causes, why, consumed }: Owed & { action: Action }): void {
+  begun(workload: Workload, { causes, why, consumed }: Undelivered, action: Action): void {
     const { events, deliveries, settings } = this.#runtime;
     const [reason, doing] = BEGUN[action] ?? ['Delivered', action];
     const note = `${describeCauses(causes)} changed: ${settings.dryRun ? `dry run, so not ${doing}` : doing}${why ? `, since ${why}` : ''}`;
@@ -63,34 +56,30 @@ export class Reports {
   }
 
   /** Reports what is new in the state. The state before comes from the record, so a restart of knockon repeats nothing. */
-  moved(workload: Workload, before: WorkloadState, after: AdoptedState, warnings: readonly string[]): void {
+  moved(workload: Workload, before: WorkloadState | undefined, after: WorkloadState, warnings: readonly string[]): void {
     const { events, deliveries, notifier, clock, settings } = this.#runtime;
     const kind = labelOf(workload.kind);
     const subject = subjectOf(workload);
-    if (after.baseline.warned !== (before.name === 'Adopting' ? undefined : before.baseline.warned))
+    if (after.warned !== before?.warned)
       this.warn(workload, warnings);
     const contest = describeContest(workload, settings.operatorNamespace);
     if (contest) events.warning(subject, 'InstallationsOverlap', contest);
 
-    const told = holdsOf(before);
-    for (const hold of holdsOf(after)) {
-      const isTold = told.some(({ reason, message }) => reason === hold.reason && message === hold.message);
-      if (isTold || ['Confirming', 'UnderWay', 'Soaking'].includes(hold.reason)) continue;
-      events[needsAttention(hold) ? 'warning' : 'normal'](subject, hold.reason, hold.message);
+    const told = conditionsOf(before);
+    for (const { reason, message } of conditionsOf(after)) {
+      const isTold = told.some((each) => each.reason === reason && each.message === message);
+      if (isTold || ['Confirming', 'UnderWay', 'Soaking'].includes(reason)) continue;
+      events[needsAttention(reason) ? 'warning' : 'normal'](subject, reason, message);
     }
 
-    const [was, is] = [deliveryStateOf(before), deliveryStateOf(after)];
-    const delivery = deliveryIn(is);
-    const isSame = deliveryIn(was)?.id === delivery?.id;
-    if (delivery && hasFailed(is) && !(isSame && hasFailed(was))) this.failed(workload, delivery.action);
-    if (
-      delivery &&
-      BEGUN[delivery.action] &&
-      hasArrived(is) &&
-      was.name !== 'TakenBack' &&
-      !(isSame && hasArrived(was))
-    )
-      deliveries.observeLatency(kind, delivery.action, clock.now() - delivery.seenAt);
+    const [was, is] = [before?.delivery, after.delivery];
+    const isSame = was?.id === is?.id;
+    // A failure that is rolled back at once is never stored as one.
+    const hasFailed = (delivery: typeof is): boolean => delivery?.phase === 'Failed' || (!!delivery && isRollback(delivery));
+    if (is && hasFailed(is) && !(hasFailed(was) && (isSame || isRollback(is))))
+      this.failed(workload, is.rollbackOf?.action ?? is.action);
+    if (is && BEGUN[is.action] && hasArrived(is) && was?.phase !== 'Undone' && !(isSame && was && hasArrived(was)))
+      deliveries.observeLatency(kind, is.action, clock.now() - is.seenAt);
 
     notifier.setUnderWay(subject, causesUnderWay(after));
     for (const ending of outcomesOf(before, after)) {
@@ -157,14 +146,8 @@ function blockVersion({ ownRecord = '' }: Workload, reason: string | undefined):
 }
 
 /** That of the last delivery, and that of what waits behind it. */
-function holdsOf(state: WorkloadState): Hold[] {
-  const last = deliveryStateOf(state);
-  const waiting = state.name === 'Pending' || state.name === 'Blocked' ? state.hold : undefined;
-  return [last.name === 'Current' ? undefined : last.hold, waiting].flatMap((hold) => hold ?? []);
-}
-
-function deliveryIn(state: DeliveryState): Delivery | undefined {
-  return state.name === 'Current' ? state.last : state.delivery;
+function conditionsOf(state: WorkloadState | undefined): Condition[] {
+  return [state && deliveryCondition(state), waitOf(state)].flatMap((condition) => condition ?? []);
 }
 
 function subjectOf({ kind, metadata }: Workload): Outcome['subject'] {

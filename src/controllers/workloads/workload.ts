@@ -1,26 +1,21 @@
 // What the cache keeps of a workload of any kind.
-import { type Action, parseRecord, RECORD } from '../../delivery/record.ts';
-import { identifyTemplate, type TemplateIdentity } from '../../delivery/template.ts';
+import { RECORD } from '../../delivery/record.ts';
+import { identifySpec, identifyTemplate, type TemplateIdentity } from '../../delivery/template.ts';
+import { parseState } from '../../delivery/workload-state/index.ts';
+import { type Action, badSources, type WorkloadState } from '../../delivery/workload-state/state.ts';
 import { managersOf } from '../../engine/managed-fields.ts';
 import type { Watch } from '../../engine/view.ts';
-import { controllerOf, keyOf, type KubeObject, type Metadata, type ObjectName } from '../../kube/objects.ts';
-import { compareText } from '../../kube/ordering.ts';
+import { controllerOf, keyOf, type KubeObject, type ObjectName } from '../../kube/objects.ts';
 import { groupOf } from '../../kube/resources.ts';
 import { GROUP, OPERATOR_NAME } from '../../names.ts';
 import { classReferences, podReferences } from '../../sources/pod-references.ts';
 import { parseSourceName, type Reference, type SourceId, sourceName } from '../../sources/reference.ts';
 import type { Settings } from '../settings.ts';
+import { isUnderWay } from './decide/phases.ts';
 import { groupKindOf, runsToCompletion, type WorkloadKind, type WorkloadParts } from './kinds/kind.ts';
 import { workloadKinds } from './kinds/catalog.ts';
 import { type Markers, markersOn } from './peers/markers.ts';
 import { type AnnotationReader, annotationReader, type OwnAnnotations } from './policy/reader.ts';
-import {
-  deliveryStateOf,
-  failedSources,
-  isUnderWay,
-  type WorkloadState,
-} from '../../delivery/workload-state/states.ts';
-import { stateFromRecord } from '../../delivery/workload-state/stored.ts';
 
 /** Names the namespace of a second installation that watches this workload, and leaves it to the first. */
 export const CONTESTED_BY = 'knockon.dev/contested-by';
@@ -28,8 +23,8 @@ export const CONTESTED_BY = 'knockon.dev/contested-by';
 export interface Template extends TemplateIdentity {
   /** When the watch reported this template. Absent if it was there when we came. */
   seenAt: number | undefined;
-  /** Whether `kubectl rollout undo` put it there. */
-  undone?: boolean | undefined;
+  /** The digest of its pod spec, which is what a verdict is about. */
+  spec: string;
   references: readonly Reference[];
   /** Why its references could not be read, if they could not. */
   problem: string | undefined;
@@ -78,7 +73,7 @@ export function borrowing(groupKind: string, name: ObjectName): string {
 }
 
 /** Only the rollouts that knockon itself causes count against the cap. */
-export function takesPlace(action: Action | 'notify'): boolean {
+export function usesRolloutSlot(action: Action | 'notify'): boolean {
   return action === 'restart' || action === 'evict';
 }
 
@@ -95,7 +90,6 @@ export function workloadWatches(
   settings: Settings,
   { everyTemplate = false, isOptedIn }: WatchOptions = {},
 ): WorkloadWatches {
-  const mayPin = settings.workloads.pinning.length > 0;
   const readAnnotations = annotationReader(settings.workloads);
   const { kinds, describedKinds } = settings.workloads;
   const builtIn = [...workloadKinds.values()].filter(({ resource }) => kinds.some((name) => name === resource.kind));
@@ -108,7 +102,6 @@ export function workloadWatches(
       readAnnotations,
       keepTemplate,
       isOptedIn,
-      mayPin,
       childLabels,
       operatorNamespace: settings.operatorNamespace,
     };
@@ -116,11 +109,9 @@ export function workloadWatches(
       resource: kind.resource,
       label: kind.label,
       optional: kind.isCustom === true,
-      index: ({ terms, templateRef, template, metadata: { namespace, uid } }) => [
+      index: ({ terms, templateRef, metadata: { namespace } }) => [
         ...terms,
         ...(templateRef ? [borrowing(templateRef.kind, { namespace, name: templateRef.name })] : NONE),
-        // The webhook knows a workload only by the uid on its copies.
-        ...(mayPin && template ? [uid] : NONE),
       ],
       trim: (object, previous, seenAt) => trimWorkload(object, previous, seenAt, trimming),
     };
@@ -128,9 +119,9 @@ export function workloadWatches(
   return new Map(watched.map((kind) => [groupKindOf(kind.resource), watchOf(kind)]));
 }
 
-/** The state that its record gives. */
-export function stateOf({ ownRecord, storedRecord }: Workload): WorkloadState {
-  return stateFromRecord(parseRecord(ownRecord) ?? parseRecord(storedRecord));
+/** The sources that a template names, in the order in which it first names each. */
+export function sourcesInOrder({ references }: Template, namespace: string | undefined): string[] {
+  return [...new Set(references.map(({ source }) => sourceName(source, namespace)))];
 }
 
 export function unusableTemplate(problem: string): Template {
@@ -142,7 +133,6 @@ interface Trimming {
   readAnnotations: AnnotationReader;
   keepTemplate: boolean;
   isOptedIn: WatchOptions['isOptedIn'];
-  mayPin: boolean;
   childLabels: readonly string[];
   operatorNamespace: string;
 }
@@ -153,7 +143,7 @@ function trimWorkload(
   seenAt: number | undefined,
   trimming: Trimming,
 ): Workload {
-  const { kind, readAnnotations, keepTemplate, isOptedIn, mayPin, childLabels, operatorNamespace } = trimming;
+  const { kind, readAnnotations, keepTemplate, isOptedIn, childLabels, operatorNamespace } = trimming;
   const { name, namespace = '', uid, resourceVersion, generation, deletionTimestamp } = object.metadata;
   const { annotations = {}, labels = {}, managedFields } = object.metadata;
   const parts = kind.partsOf(object);
@@ -179,8 +169,8 @@ function trimWorkload(
   // Parsing every record on every event would be wasted on the many that are ours and at rest.
   const needsLook =
     ownRecord !== undefined &&
-    (/"(delivery|hold)"/.test(ownRecord) || !ownRecord.includes(`"operator":"${operatorNamespace}"`));
-  const record = needsLook ? parseRecord(ownRecord) : undefined;
+    (/"(delivery|pending)"/.test(ownRecord) || !ownRecord.includes(`"operator":"${operatorNamespace}"`));
+  const record = needsLook ? parseState(ownRecord) : undefined;
   // A record that was removed, or copied from another object, is nobody's.
   const isAnothers = storedRecord !== undefined && record?.uid === uid && record.operator !== operatorNamespace;
   const keptBy = isAnothers ? record.operator : undefined;
@@ -195,7 +185,7 @@ function trimWorkload(
     updatedAt: seenAt ?? (previous ? Infinity : 0),
     annotations: read,
     controlledBy: owner && groupKindOf(owner),
-    template: trimmed && (mayPin ? { ...trimmed, undone: wasUndone(managedFields) } : trimmed),
+    template: trimmed,
     templateRef,
     selector: kept || run ? selector : undefined,
     rollout,
@@ -206,15 +196,8 @@ function trimWorkload(
     ownRecord,
     keptBy,
     contestedBy: annotations[CONTESTED_BY],
-    terms: record && !keptBy ? termsOf(stateFromRecord(record), namespace) : NONE,
+    terms: record && !keptBy ? termsOf(record, namespace) : NONE,
   };
-}
-
-/** Unlike kubectl's other commands, `rollout undo` does not name itself as the field manager. */
-function wasUndone(managedFields: Metadata['managedFields']): boolean {
-  const writers = managersOf(managedFields, 'spec', 'template').filter(({ manager }) => manager !== OPERATOR_NAME);
-  const last = writers.sort((a, b) => compareText(a.time ?? '', b.time ?? '')).at(-1);
-  return last?.manager === 'kubectl' && last.operation === 'Update';
 }
 
 function trimTemplate(
@@ -240,6 +223,7 @@ function trimTemplate(
   );
   return {
     digest,
+    spec: specs.map(identifySpec).join(''),
     fingerprint,
     seenAt,
     references: references ?? [],
@@ -260,10 +244,9 @@ function unlessMalformed<T>(read: () => T): T | undefined {
 }
 
 function termsOf(state: WorkloadState, namespace: string): readonly string[] {
-  const last = deliveryStateOf(state);
-  const counts = last.name !== 'Current' && takesPlace(last.delivery.action);
-  const isQueued = state.name === 'Pending' && state.hold?.reason === 'RolloutCap';
-  const place = isQueued ? [QUEUED] : counts && isUnderWay(last) ? [ROLLING] : NONE;
-  const failed = counts ? failedSources(last).flatMap((source) => parseSourceName(source, namespace) ?? []) : [];
+  const { delivery, pending } = state;
+  const isRolling = delivery && usesRolloutSlot(delivery.action) && isUnderWay(delivery);
+  const place = pending?.wait?.reason === 'RolloutCap' ? [QUEUED] : isRolling ? [ROLLING] : NONE;
+  const failed = badSources(state).flatMap((source) => parseSourceName(source, namespace) ?? []);
   return failed.length > 0 ? [...place, ...failed.map(failedOn)] : place;
 }

@@ -444,7 +444,7 @@ describe.concurrent('plan, against a cluster', () => {
     const { play, json } = await open();
     await play.adopt(configMap('app', { a: '1' }), workload('web', uses.key('app', 'a')));
     await play.setKeys('app', { a: null });
-    await until(() => play.record('web').hold);
+    await until(() => play.condition('web'));
     const { notes } = await json(['plan', '-f', '-'], { input: asYaml(configMap('app', { a: '2' })) });
     expect(notes).toEqual([expect.stringContaining('deployment/web is Blocked (MissingSource), and may also get')]);
   });

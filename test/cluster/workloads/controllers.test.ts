@@ -47,7 +47,7 @@ describe.concurrent.skipIf(!hasControllers)("with Kubernetes' own controllers", 
       await kubectl('rollout', 'undo', `${kind}/web`);
       if (knockon === 'down') await operator.start();
       // A DaemonSet replaces an unready pod at once, so after the undo it may have no pod that lacks the change.
-      await until(() => play.record('web').delivery?.[kind === 'DaemonSet' ? 'id' : 'takenBack']);
+      await until(() => kind === 'DaemonSet' || play.record('web').delivery?.phase === 'Undone');
       await until(() => play.record('web').fingerprint === undefined);
       await operator.restart();
       await play.settle();

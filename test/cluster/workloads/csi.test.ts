@@ -163,7 +163,7 @@ describe.skipIf(!crds).concurrent('a SecretProviderClass', async () => {
     await driver.fetch(b);
     await until(() => called().length > 0);
     await play.settle();
-    expect([called(), play.record('web').hold.message]).toEqual([
+    expect([called(), play.condition('web').message]).toEqual([
       [b.metadata.name],
       expect.stringContaining(`not rotated the files of pod ${a.metadata.name}`),
     ]);

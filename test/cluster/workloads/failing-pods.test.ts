@@ -47,7 +47,7 @@ describe.concurrent('pods that fail', () => {
     await play.setKeys('web', { value: 'bad' });
     await reaches(play, 'web', 'ConfigRejected');
     await kubectl('delete', 'pods', '--all');
-    await until(() => play.record('web').hold?.message.includes('exited with code 1'));
+    await until(() => play.condition('web')?.message.includes('exited with code 1'));
     expect((await knockon('status', '--wait', '--timeout=1s')).code).toBe(1);
   });
 

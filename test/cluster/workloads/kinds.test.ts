@@ -2,7 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
-import { parseRecord, RECORD } from '../../../src/delivery/record.ts';
+import { RECORD } from '../../../src/delivery/record.ts';
+import { parseState } from '../../../src/delivery/workload-state/index.ts';
+import { statusOf } from '../../../src/delivery/workload-state/status.ts';
 import { allow, READ } from '../../../src/engine/rbac.ts';
 import { deployments, statefulSets } from '../../../src/kube/resources.ts';
 import { runWorkerPools, standInCrd, workerPools } from '../../stand-ins/controllers.ts';
@@ -62,7 +64,7 @@ describe.skipIf(!crds).concurrent('described kinds', async () => {
       [configMap('web', { value: 'old' }), { apiVersion, kind, metadata: { ...name, annotations }, spec }],
       play.namespace,
     );
-    const record = async () => parseRecord((await cluster.client.get(resource, name)).metadata.annotations?.[RECORD]);
+    const record = async () => parseState((await cluster.client.get(resource, name)).metadata.annotations?.[RECORD]);
     const holding = (value) =>
       until(async () => {
         const held = (await podsOf(play, 'web')).map(heldBy);
@@ -72,7 +74,7 @@ describe.skipIf(!crds).concurrent('described kinds', async () => {
     await until(async () => (await record()).sources['configmap/web']);
     await nextSecond();
     const knockon = (...words) => knockonCommand(cluster, [...words, '-n', play.namespace]);
-    const held = (reason) => until(async () => (await record()).hold?.reason === reason && (await record()).hold);
+    const held = (reason) => until(async () => [statusOf(await record())].find((status) => status.reason === reason));
     const patch = (change) => cluster.client.patch(resource, name, change);
     return { play, record, holding, knockon, held, patch };
   }

@@ -76,7 +76,7 @@ describe.concurrent("a Namespace's annotations", () => {
     await annotate(parse(example).metadata.annotations);
     await play.adopt(configMap('app', { value: 'a' }), plain('web', { 'knockon.dev/soak': '5m' }));
     await play.setKeys('app', { value: 'b' });
-    await until(() => play.record('web').hold?.message.includes('quiet period is 30s'));
+    await until(() => play.condition('web')?.message.includes('quiet period is 30s'));
     const { stdout } = await knockonCommand(cluster, [
       'why',
       'deploy/web',
@@ -121,7 +121,7 @@ describe.concurrent("a Namespace's annotations", () => {
     await renewed();
     expect(await states('status', 'deploy/web')).toEqual({ web: 'Unknown NotSeenYet' });
     release();
-    await until(() => play.record('web').hold?.message.includes(`soak on Namespace ${play.namespace}`));
+    await until(() => play.condition('web')?.message.includes(`soak on Namespace ${play.namespace}`));
   });
 
   test('are missed by a user who may not get the Namespace only where they opt a workload in', async ({ expect }) => {

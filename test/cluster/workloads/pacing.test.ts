@@ -45,7 +45,7 @@ describe.concurrent('pacing', () => {
     await operator.restart();
     for (const reason of Object.keys(waits)) {
       await expect.poll(() => operator.metric('knockon_dependents', { state: 'Waiting', reason })).toBe(1);
-      expect([play.record(reason.toLowerCase()).hold.reason, play.rollouts(reason.toLowerCase())]).toEqual([reason, 0]);
+      expect([play.condition(reason.toLowerCase()).reason, play.rollouts(reason.toLowerCase())]).toEqual([reason, 0]);
     }
     expect(operator.writes.slice(writes)).toEqual([]);
     expect(play.rollouts('open')).toBe(1);
@@ -117,7 +117,7 @@ describe.concurrent('pacing', () => {
     await play.adopt(...arrivals.flatMap((name) => [source(name), paced(name, {}, name)]));
     for (const name of arrivals) {
       await play.setKeys(name, { a: '2' });
-      await until(() => play.record(name).delivery ?? play.record(name).hold);
+      await until(() => play.record(name).delivery ?? play.condition(name));
     }
     await operator.restart();
     await operator.idle();
@@ -170,10 +170,10 @@ describe.concurrent('pacing', () => {
     await play.event(held, 'OtherRolloutFailed');
 
     await play.patch(broken, { spec: { template: { metadata: { annotations: null } } } });
-    await until(() => play.record(broken).delivery.takenBack);
+    await until(() => play.record(broken).delivery.phase === 'Undone');
     await operator.restart();
     await operator.idle();
-    expect([play.rollouts(held), play.record(held).hold?.reason]).toEqual([0, 'OtherRolloutFailed']);
+    expect([play.rollouts(held), play.condition(held)?.reason]).toEqual([0, 'OtherRolloutFailed']);
   });
 
   test('a workload whose writes keep failing gives its place to the next', async ({ expect }) => {
@@ -185,7 +185,7 @@ describe.concurrent('pacing', () => {
       paced('next', {}, 'next'),
     );
     operator.proxy.intercept = ({ isWrite, path }) =>
-      isWrite && path.endsWith('/deployments/first') ? { respond: { status: 500 } } : undefined;
+      isWrite && path.includes('/deployments/first') ? { respond: { status: 500 } } : undefined;
     await play.setKeys('first', { a: '2' });
     await until(() => operator.writes.some(({ status }) => status === 500));
     await play.setKeys('next', { a: '2' });
@@ -204,7 +204,7 @@ describe.concurrent('pacing', () => {
     await until(() => play.record('first').delivery);
     await play.setKeys('next', { a: '2' });
     await until(() => play.rollouts('next') === 1);
-    expect(play.record('first').hold.reason).toBe('RolloutFailed');
+    expect(play.condition('first').reason).toBe('RolloutFailed');
   });
 
   test('--rollout-timeout fails a kind that has no deadline of its own', async ({ expect }) => {

@@ -65,7 +65,7 @@ describe.concurrent('in place of Reloader or Wave', () => {
     await play.adopt(configMap('my.app', { a: '1', b: '2' }), configMap('app', { a: '1' }), ...fresh, ...missed);
     await play.settle();
     const dependentStatus = (group) =>
-      group.map(({ metadata: { name } }) => [play.rollouts(name), play.record(name).hold?.reason]);
+      group.map(({ metadata: { name } }) => [play.rollouts(name), play.condition(name)?.reason]);
     expect(dependentStatus(fresh)).toEqual(fresh.map(() => [0, undefined]));
     expect(dependentStatus(missed)).toEqual(missed.map(() => [0, 'ChangedBeforeAdoption']));
 
@@ -324,7 +324,7 @@ describe.concurrent('in place of Reloader or Wave', () => {
 
   const crd = sharedData('argo/rollout-crd.yaml');
   test.skipIf(!crd)(
-    'Argo Rollouts are noticed when their CRD appears, with workloadRef and restartAt',
+    'Argo Rollouts are noticed when their CRD appears, with workloadRef and evictions',
     async ({ expect }) => {
       const { play } = await open();
       await cluster.apply(readFileSync(crd, 'utf8'));
@@ -361,14 +361,14 @@ describe.concurrent('in place of Reloader or Wave', () => {
       await play.setKeys('app', { a: '2' });
       await play.settle();
       expect(['own', 'canary', 'by-ref', 'borrowed'].map((name) => play.rollouts(name))).toEqual([1, 0, 0, 1]);
-      expect(play.get('canary').spec.restartAt).toMatch(/^\d{4}-.*Z$/);
+      expect([play.record('canary').delivery.action, play.get('canary').spec.restartAt]).toEqual(['evict', undefined]);
       expect(play.record('by-ref').delivery).toMatchObject({ action: 'restart', id: play.fingerprint('borrowed') });
-      expect(play.record('by-ref').delivery.takenBack).toBeUndefined();
+      expect(play.record('by-ref').delivery.phase).toBe('Progressing');
       expect((await play.event('malformed', 'InvalidTemplate')).type).toBe('Warning');
       expect((await play.event('by-replica-set', 'InvalidTemplate')).note).toContain('can follow only a Deployment');
       expect(play.get('by-replica-set').spec.template).toBeUndefined();
 
-      expect([play.record('aborted').hold.reason, play.rollouts('aborted')]).toEqual(['RolloutAborted', 0]);
+      expect([play.condition('aborted').reason, play.rollouts('aborted')]).toEqual(['RolloutAborted', 0]);
       await play.patch('aborted', { status: { abort: false, phase: 'Healthy' } }, { subresource: 'status' });
       await expect.poll(() => play.rollouts('aborted')).toBe(1);
     },

@@ -74,7 +74,7 @@ describe.concurrent('pinning', () => {
     const [first] = await holding(play, 'web', 'old');
     expect(await statusOf('deploy/web')).toMatchObject({ state: 'Current', pinnedPods: { pinned: 2, total: 2 } });
     expect((await copies()).find(({ metadata }) => metadata.name === copyReadBy(first)).metadata).toMatchObject({
-      ownerReferences: [{ kind: 'ReplicaSet' }],
+      ownerReferences: [{ kind: 'Deployment' }],
       labels: expect.not.objectContaining({ grafana_dashboard: '1' }),
     });
 
@@ -311,7 +311,7 @@ describe.concurrent('a rollback', () => {
       context.expect(kills).toBeGreaterThan(2);
       await replacePods('old');
       context
-        .expect([play.record('web').hold.reason, play.rollouts('web')])
+        .expect([play.condition('web').reason, play.rollouts('web')])
         .toEqual(['RolledBack', mode === 'restart' ? 2 : 0]);
     },
   );
@@ -323,7 +323,7 @@ describe.concurrent('a rollback', () => {
     await nextSecond();
     await play.setImage('web', 'app:2');
     await context.expect
-      .poll(() => play.record('web').hold?.message)
+      .poll(() => play.condition('web')?.message)
       .toContain('It is not rolled back, since you changed the pod template too');
     context.expect(play.rollouts('web')).toBe(1);
   });

@@ -80,21 +80,6 @@ describe.concurrent('in one namespace', () => {
     await reaches(play, 'web', 'Current');
     expect((await play.events('web')).filter(({ type }) => type === 'Warning')).toEqual([]);
   });
-
-  test('without the right to watch pods, they are polled, and the log says so once', async ({ expect }) => {
-    const rules = (declared) =>
-      declared.map((rule) =>
-        rule.resources.includes('pods') ? { ...rule, verbs: rule.verbs.filter((verb) => verb !== 'watch') } : rule,
-      );
-    const { play, operator, start } = await open({ rules });
-    await start(old, standInApp('web', 'refresh', { spec: { replicas: 2 } }));
-    for (const value of ['new', 'newer']) {
-      await play.setKeys('web', { value });
-      await holding(play, 'web', value);
-      await reaches(play, 'web', 'Current');
-    }
-    expect(operator.log.match(/may not watch pods, so they are polled/g)).toHaveLength(1);
-  });
 });
 
 test('deliveries in many namespaces share a watch of the cluster', async () => {

@@ -1,6 +1,7 @@
 // Writes that are refused, altered or undone, and records that belong to another object or installation.
 import { afterAll, describe, test } from 'vitest';
 import { FINGERPRINT, RECORD } from '../../../src/delivery/record.ts';
+import { versionReached } from '../../../src/kube/objects.ts';
 import { deployments, secrets } from '../../../src/kube/resources.ts';
 import { Kubelet } from '../../stand-ins/kubelet.ts';
 import { deny, mutate } from '../../support/admission.ts';
@@ -79,7 +80,7 @@ describe.concurrent('a write', () => {
     const { play, isBlocked } = await open();
     for (let wipes = 0; wipes < 4; wipes++) {
       const { metadata } = await wipe(play);
-      if (wipes < 3) await until(() => play.get('web').metadata.generation > metadata.generation && play.record('web'));
+      if (wipes < 3) await until(() => versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'));
     }
     await isBlocked('RecordWiped');
     await play.setKeys('web', { value: 'new' });

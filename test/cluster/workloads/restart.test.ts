@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { afterAll, describe, test } from 'vitest';
 import { parseManifests } from '../../../src/kube/manifests.ts';
+import { versionReached } from '../../../src/kube/objects.ts';
 import { configMaps, secrets } from '../../../src/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { startOperator } from '../../support/operator.ts';
@@ -23,7 +24,7 @@ const QUICK = '--quiet-period=100ms';
 const PATIENT = { ...optIn, 'knockon.dev/quiet-period': '1h' };
 const endQuietPeriod = (play, name) =>
   play.patch(name, { metadata: { annotations: { 'knockon.dev/quiet-period': null } } });
-const waitsFor = (play, name, source) => until(() => play.record(name).hold?.message.includes(source));
+const waitsFor = (play, name, source) => until(() => play.condition(name)?.message.includes(source));
 
 describe.concurrent('a workload is rolled', () => {
   test('once for a key that it consumes, by any route, and never for another key or a label', async ({ expect }) => {
@@ -202,10 +203,10 @@ describe.concurrent('a workload is rolled', () => {
       ['2', 1],
     ]) {
       await cluster.client.delete(configMaps, { namespace: play.namespace, name: 'app' });
-      await until(() => play.record('web').hold?.reason === 'MissingSource');
+      await until(() => play.condition('web')?.reason === 'MissingSource');
       await play.apply(configMap('app', { a: value }));
       await play.settle();
-      expect([play.rollouts('web'), play.record('web').hold]).toEqual([rollouts, undefined]);
+      expect([play.rollouts('web'), play.condition('web')]).toEqual([rollouts, undefined]);
     }
     expect(await play.event('web', 'MissingSource')).toMatchObject({
       type: 'Warning',
@@ -326,7 +327,7 @@ describe.concurrent('a workload is rolled', () => {
     const wipe = () => play.patch('web', { metadata: { annotations: { 'knockon.dev/record': null } } });
     for (let round = 0; round < 3; round++) {
       const { metadata } = await wipe();
-      await until(() => play.get('web').metadata.generation > metadata.generation);
+      await until(() => versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'));
     }
     await wipe();
     expect((await play.event('web', 'RecordWiped')).type).toBe('Warning');

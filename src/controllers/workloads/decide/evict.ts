@@ -1,76 +1,90 @@
-// Decides which pod to evict next, and how an eviction stands.
+// Decides which pod to evict next. Every eviction that knockon makes passes `mayEvict`.
 import type { PodDisruptionBudget } from 'kubernetes-types/policy/v1.js';
-import type { OwnedPod } from '../../../delivery/pods.ts';
 import { describeCauses } from '../../../delivery/record.ts';
+import type { Explanation } from '../../../delivery/workload-state/reasons.ts';
+import { isRollback, revertedSources } from '../../../delivery/workload-state/state.ts';
 import { SECOND } from '../../../kube/clock.ts';
-import { firstChangedAt, lacksDelivery } from '../observe/evidence.ts';
-import type { Explanation } from './holds.ts';
-import type { Observed, Question } from '../observe/observed.ts';
-import { hasFailed, type OpenDelivery } from '../../../delivery/workload-state/states.ts';
-import { areSteady, describeSlowPod, failedBy, findFailingPod, HEALTH_RECHECK, underWayWith } from './blame.ts';
-import { lastProgressAt, type Progress, STALE_RECHECK } from './progress.ts';
+import { type RolloutPhase, waitsForPerson } from '../../../kube/rollout.ts';
+import { ask, type Pod } from '../observe/observed.ts';
+import { HEALTH_RECHECK } from './blame.ts';
+import { type Progress, stalled, timeUntilOverdue, type Trial, waitForPods } from './progress.ts';
+import { targetOf } from './targets.ts';
 
 const POLL = 2 * SECOND;
 
-/** One pod at a time, and only while every replacement so far is ready. */
-export function judgeEviction(state: OpenDelivery, observed: Observed): Progress | Question {
-  const { delivery } = state;
-  const { kind, pods, rollout, settings } = observed;
-  if (!pods) return { ask: 'pods' };
-  const now = observed.now + observed.clockSkew;
-  const change = describeCauses(delivery.causes);
-  const isOverdue = now >= lastProgressAt(pods, delivery) + settings.workloads.rolloutTimeout;
-  const lacking = pods.filter((pod) => lacksDelivery(pod, delivery, observed));
-  const others = pods.filter((pod) => !lacksDelivery(pod, delivery, observed));
-  const updated = others.filter(({ terminating }) => !terminating);
+/** A pod is replaced at most once for a delivery, and only if its replacement would get what it lacks. */
+export function mayEvict(pod: Pod, { state, delivery, observed }: Trial): boolean {
+  const { pins, kind, rollout } = observed;
+  if (pod.createdAt > delivery.cutoff) return false;
+  if (isRollback(delivery) && revertedSources(state, 'rollback').some((source) => !targetOf(state, source, observed)))
+    return false;
+  // A ReplicaSet makes its pods from its own template, and so does a StatefulSet below its partition.
+  const ordinal = Number(pod.metadata.name.split('-').at(-1));
+  const isBelowPartition = ordinal < (rollout.firstUpdatedOrdinal ?? 0);
+  const comesBackCurrent = pod.current || (kind.revisions !== 'ReplicaSet' && !isBelowPartition);
+  const isPinned = delivery.causes.some(({ source }) => pins?.sources[source]);
+  return isPinned ? comesBackCurrent && pins?.revision !== undefined : comesBackCurrent || delivery.action === 'evict';
+}
 
-  const failing = findFailingPod(updated, firstChangedAt(delivery), observed);
-  if (failing) return failedBy(failing, 'RolloutFailed', delivery);
-  if (hasFailed(state) && state.hold && !areSteady(updated, observed))
-    return { outcome: 'unchanged', requeueAfterMs: HEALTH_RECHECK };
-  // A StatefulSet makes no pod while an earlier one is not ready, so that one cannot wait for the others to exist.
-  const areSomeMissing = pods.length < rollout.replicas && lacking.every(({ ready }) => ready);
-  if (areSomeMissing || others.some(({ ready, terminating }) => !ready || terminating)) {
-    if (!isOverdue) return underWayWith(updated, delivery, observed, POLL);
-    const message = `A pod that was replaced for ${change} did not become ready in time. ${describeSlowPod(updated, observed) ?? 'Some are missing.'} Look at the workload, or fix the source.`;
-    return { outcome: 'failed', why: { reason: 'RolloutFailed', message }, requeueAfterMs: STALE_RECHECK };
-  }
-
+/** One pod at a time, and only while every other pod is ready. */
+export function judgeEviction(trial: Trial): Progress {
+  const { delivery, observed, lacking, updated } = trial;
+  const { rollout, settings } = observed;
   // One that is not ready serves nobody, and may be what the change fixes.
-  const [next] = lacking.sort(
-    (a, b) =>
-      Number(a.ready) - Number(b.ready) || b.metadata.name.localeCompare(a.metadata.name, 'en', { numeric: true }),
-  );
-  if (!next) return { outcome: 'finished' };
-  if (kind.evictionPatch)
-    return isOverdue ? notEvictedInTime(change, observed) : { outcome: 'under-way', requeueAfterMs: POLL };
-  // A replacement made in the same second as the change would look stale itself.
-  const tooEarlyBy = delivery.changedAt + SECOND - now;
-  return tooEarlyBy > 0
-    ? { outcome: 'under-way', requeueAfterMs: tooEarlyBy }
-    : evictOrExplain(next, isOverdue, observed);
+  const evictable = lacking
+    .filter((pod) => mayEvict(pod, trial))
+    .sort(
+      (a, b) =>
+        Number(a.ready) - Number(b.ready) || b.metadata.name.localeCompare(a.metadata.name, 'en', { numeric: true }),
+    );
+  const [next] = evictable;
+  if (next && !next.ready && isRollback(delivery)) return evict(next, trial);
+  const replacement = lacking.find(({ createdAt, current }) => current && createdAt > delivery.cutoff);
+  if (replacement) return notReplaced(replacement, trial);
+
+  const pods = ask(observed, 'pods').filter(({ ended }) => !ended);
+  const others = pods.filter((pod) => !evictable.includes(pod));
+  // A StatefulSet makes no pod while an earlier one is not ready, so that one cannot wait for the others to exist.
+  const areSomeMissing = pods.length < rollout.replicas && evictable.every(({ ready }) => ready);
+  if (areSomeMissing || others.some(({ ready, terminating }) => !ready || terminating))
+    return waitForPods(trial, updated, settings.workloads.rolloutTimeout, POLL);
+  if (next) return evict(next, trial);
+
+  const [left] = lacking;
+  if (!left) return { event: 'finished' };
+  if (waitsForPerson(rollout.phase) || rollout.aborted || rollout.awaitsPromotion)
+    return whyOldPodsStay(trial, rollout.phase);
+  return left.current ? notReplaced(left, trial) : { event: 'progressing', requeueAfterMs: HEALTH_RECHECK };
 }
 
 /** Evicts the pod. If that has just been refused, this says why instead. */
-export function evictOrExplain(pod: OwnedPod, isOverdue: boolean, { refusingBudgets }: Observed): Progress {
-  if (!refusingBudgets) return { outcome: 'under-way', effects: [{ type: 'evict', pod }], requeueAfterMs: POLL };
-  const why = explainRefusal(refusingBudgets, isOverdue);
-  return why.reason === 'DisruptionBudget'
-    ? { outcome: 'under-way', why, requeueAfterMs: POLL }
-    : { outcome: 'stalled', why, requeueAfterMs: HEALTH_RECHECK };
+export function evict(pod: Pod, trial: Trial): Progress {
+  const { refusingBudgets, serverNow, settings } = trial.observed;
+  // A replacement made in the second of the cutoff could not be told from the pod that it replaced.
+  const tooEarlyBy = trial.delivery.cutoff + SECOND - serverNow;
+  if (tooEarlyBy > 0) return { event: 'progressing', requeueAfterMs: tooEarlyBy };
+  if (!refusingBudgets) return { event: 'progressing', effects: [{ type: 'evict', pod }], requeueAfterMs: POLL };
+  const why = explainRefusal(refusingBudgets, timeUntilOverdue(trial, settings.workloads.rolloutTimeout) <= 0);
+  return { event: 'progressing', why, requeueAfterMs: why.reason === 'DisruptionBudget' ? POLL : HEALTH_RECHECK };
 }
 
-/** For a kind whose own controller does the evicting. */
-function notEvictedInTime(change: string, { rollout }: Observed): Progress {
-  const lack = `Pods lack the change to ${change}`;
-  const why: Explanation =
-    rollout.phase === 'paused'
-      ? { reason: 'RolloutPaused', message: `${lack}: the rollout is paused. Resume it.` }
-      : {
-          reason: 'EvictionRefused',
-          message: `${lack}: the workload's controller has not replaced them in time. Look at its status, and at their PodDisruptionBudget.`,
-        };
-  return { outcome: 'stalled', why, requeueAfterMs: STALE_RECHECK };
+export function notReplaced({ metadata }: Pod, { delivery }: Trial): Progress {
+  const lacks = isRollback(delivery) ? 'the good content' : `the change to ${describeCauses(delivery.causes)}`;
+  const message = `Pod ${metadata.name} lacks ${lacks}, and knockon will not replace it: it is not pinned, or is itself a replacement. Delete it.`;
+  return stalled({ reason: 'NotReplaced', message });
+}
+
+/** For a rollout that leaves pods of an older template until a person acts. */
+export function whyOldPodsStay({ delivery, observed: { rollout } }: Trial, phase: RolloutPhase): Progress {
+  const lack = `Pods lack ${isRollback(delivery) ? 'it' : `the change to ${describeCauses(delivery.causes)}`}`;
+  const explain = (reason: Explanation['reason'], why: string): Progress =>
+    stalled({ reason, message: `${lack}: ${rollout.heldBecause ?? why}.` });
+  if (phase === 'on-delete')
+    return explain('OnDelete', 'the update strategy is OnDelete. Delete the pods, or use on-change: evict');
+  if (phase === 'partitioned') return explain('Partitioned', 'they are below the partition. Lower the partition');
+  return phase === 'paused'
+    ? explain('RolloutPaused', 'the rollout is paused. Resume it')
+    : explain('AwaitingPromotion', 'they belong to the stable revision. Promote or retry the rollout');
 }
 
 export function explainRefusal(budgets: readonly PodDisruptionBudget[], overdue = false): Explanation {

@@ -1,8 +1,8 @@
 import type { Noticed } from '../../../delivery/quiet.ts';
-import type { DeliveryRecord } from '../../../delivery/record.ts';
+import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { backOff, HOUR, MINUTE } from '../../../kube/clock.ts';
 
-type Restarts = DeliveryRecord['restarts'];
+type Restarts = WorkloadState['restarts'];
 
 const FLAP_COUNT = 5;
 const FLAP_SPAN = 5 * MINUTE;

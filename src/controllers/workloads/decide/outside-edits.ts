@@ -1,95 +1,132 @@
 // What others have done to a workload since its state was stored, and what that makes of the last delivery.
-import { OWED } from '../../../delivery/changes.ts';
+import { UNDELIVERED } from '../../../delivery/changes.ts';
 import { describeCauses } from '../../../delivery/record.ts';
-import { formatMode, isHot } from '../policy/mode.ts';
-import type { Policy } from '../policy/policy.ts';
-import { holdFor } from './holds.ts';
-import type { Observed } from '../observe/observed.ts';
-import { mergeCauses } from './source-changes.ts';
 import {
-  type AdoptedState,
-  type DeliveryState,
-  deliveryStateOf,
-  hasFailed,
-  type OpenDelivery,
-  pendingOf,
-} from '../../../delivery/workload-state/states.ts';
+  type Delivery,
+  isRollback,
+  isSettled,
+  revertedSources,
+  type WorkloadState,
+} from '../../../delivery/workload-state/state.ts';
+import { isClass } from '../../../sources/reference.ts';
+import type { Observed } from '../observe/observed.ts';
+import { formatMode, isHot } from '../policy/mode.ts';
+import { sourcesInOrder } from '../workload.ts';
+import { followRollout, missedBeforeAdoption } from './new-delivery.ts';
+import { pastAfter } from './past.ts';
+import { isUnderWay, phaseAfter } from './phases.ts';
+import { findSourceChanges, mergeCauses } from './source-changes.ts';
+import { isRecordedRevision, withTargets } from './targets.ts';
 
-/** Whether the record was written for another object, as when this one is restored from a backup. */
-export function wasRestored(state: AdoptedState, { uid, generation = Infinity }: Observed): boolean {
-  const last = deliveryStateOf(state);
-  // A record that names no object can still give itself away, by a generation that this one has not reached.
-  const isAhead = last.name !== 'Current' && (last.delivery.generation ?? 0) > generation;
-  return (state.baseline.uid ?? uid) !== uid || isAhead;
+/** Opting in restarts nothing. A change that Reloader or Wave left undelivered is reported. */
+export function adopt(observed: Observed): WorkloadState {
+  const { key, template, patterns, missedChange } = observed;
+  const identity = { template: template.digest, spec: template.spec, fingerprint: template.fingerprint };
+  const { delivered: sources } = findSourceChanges({ v: 2, key: '', sources: {} }, observed);
+  const state = { v: 2 as const, key: key.id, ...identity, patterns, sources };
+  return missedChange ? missedBeforeAdoption(state, missedChange, observed) : state;
 }
 
-/** What is owed is kept. Generations and deadlines were the other object's, and begin again. */
-export function afterRestore(state: AdoptedState, { uid, generation, now }: Observed): AdoptedState {
-  const last = deliveryStateOf(state);
-  const earlier =
-    last.name === 'Current' ? last : { ...last, delivery: { ...last.delivery, generation, startedAt: now } };
-  const baseline = { ...state.baseline, uid };
-  const pending = pendingOf(state);
-  if (!pending) return { ...earlier, baseline };
-  // The quiet period gives the new object's pods time to appear, and they may need nothing.
-  const noticed = { firstAt: now, lastAt: now, content: '', isMissing: false };
-  return { name: 'Pending', baseline, pending: { ...pending, seenAt: now }, earlier, noticed };
+/** Until its controller has named the new revision, an undo cannot be told from a new release. */
+export function isWaitingForRevision(state: WorkloadState, { pins, template }: Observed): boolean {
+  return pins !== undefined && pins.revision === undefined && !isRecordedRevision(state, template);
 }
 
-/** `kubectl rollout undo`, or a controller that owns the template, has removed the fingerprint of an open restart. */
-export function afterUndo(state: AdoptedState, { template }: Observed): DeliveryState {
-  const last = deliveryStateOf(state);
-  if (
-    last.name === 'Current' ||
-    last.name === 'TakenBack' ||
-    last.name === 'RolledBack' ||
-    last.delivery.action !== 'restart'
-  )
-    return last;
-  const { delivery } = last;
-  const isUndone = state.baseline.fingerprint === delivery.id && template.fingerprint !== delivery.id;
-  return isUndone ? { name: 'TakenBack', delivery, hadFailed: hasFailed(last) } : last;
+export function afterOutsideEdits(
+  before: WorkloadState,
+  given: Observed,
+): { state: WorkloadState; observed: Observed } {
+  const wasRestored = (before.uid ?? given.uid) !== given.uid;
+  const edited = afterTemplateEdit(wasRestored ? afterRestore(before, given) : before, given);
+  const isOutdated = edited.delivery !== undefined && isOutdatedByPolicy(edited, edited.delivery, given);
+  const state = isOutdated ? deliverAgain(edited, given) : edited;
+  // After a restore, the quiet period gives the new object's pods time to appear, and they may need nothing.
+  const noticed = wasRestored ? { firstAt: given.now, lastAt: given.now, content: '', isMissing: false } : given.noticed;
+  return { state, observed: wasRestored || isOutdated ? { ...given, rewrittenAt: undefined, noticed } : given };
+}
+
+/** The record was written for another object, as from a backup. Generations and deadlines were that one's. */
+function afterRestore(state: WorkloadState, { generation, now }: Observed): WorkloadState {
+  const { delivery, pending } = state;
+  return {
+    ...state,
+    delivery: delivery && !isSettled(delivery) ? { ...delivery, generation, startedAt: now } : delivery,
+    pending: pending && { ...pending, seenAt: now, wait: undefined },
+  };
+}
+
+function afterTemplateEdit(before: WorkloadState, observed: Observed): WorkloadState {
+  const { template, consumption, namespace, key } = observed;
+  const state = withTargets(before, observed);
+  const { delivery } = state;
+  const isEdited = state.template !== template.digest;
+  const open = delivery && !isSettled(delivery) && !isRollback(delivery) ? delivery : undefined;
+
+  // A source that the template did not name before, as after a kustomize rename, is a change that its rollout brings.
+  const named = isEdited && state.key === key.id ? sourcesInOrder(template, namespace) : [];
+  const added = consumption.filter(
+    ({ name, source, selection }) =>
+      named.includes(name) && !(name in state.sources) && !isClass(source) && selection.keys?.length !== 0,
+  );
+  // Pods that were kept on an earlier version get the newest again, as from a new image.
+  const resumed = revertedSources(before).filter((source) => !state.verdicts?.[source]?.revertedBy);
+  const followed = [...added.map(({ name }) => name), ...resumed];
+  if (followed.length > 0) return followRollout(state, followed, observed);
+
+  const hasLostFingerprint =
+    open?.action === 'restart' && state.fingerprint === open.id && template.fingerprint !== open.id;
+  const isBackOnOldTemplate = open?.action === 'rollout' && isEdited && template.digest === state.rolledOut?.template;
+  const isOnOlderCopies = revertedSources(state, 'undo').length > revertedSources(before, 'undo').length;
+  if (delivery && (hasLostFingerprint || isBackOnOldTemplate || isOnOlderCopies)) {
+    const undone = { phase: phaseAfter(delivery, 'undone'), condition: undefined, failure: undefined };
+    return { ...state, delivery: { ...delivery, ...undone } };
+  }
+
+  // A failure was that of one pod spec, so another gets a trial of its own.
+  const isNewTrial = open?.phase === 'Failed' && open.action !== 'rerun' && state.spec !== template.spec;
+  return isNewTrial ? followRollout(state, [], observed) : state;
 }
 
 /** Whether `on-change` now asks for other means than an open delivery uses, or for means that reach the pods it cannot. */
-export function isOutdatedBy(
-  { mode, problems }: Policy,
-  last: DeliveryState,
-  restartsByEviction = false,
-): last is OpenDelivery {
+function isOutdatedByPolicy({ history = {} }: WorkloadState, delivery: Delivery, observed: Observed): boolean {
+  const { mode, problems } = observed.policy;
   // An annotation that cannot be read asks for nothing. With no history, no pod lacks anything.
-  if (last.name === 'Current' || problems.length > 0 || Object.keys(last.delivery.history ?? {}).length === 0)
+  if (isSettled(delivery) || isRollback(delivery) || problems.length > 0 || Object.keys(history).length === 0)
     return false;
-  if (last.name === 'RolledBack') return false;
-  const { action, mode: used = formatMode(mode) } = last.delivery;
-  if (restartsByEviction && mode.action !== 'notify' && (action === 'restart' || action === 'evict'))
+  const { action, phase, condition, mode: used = formatMode(mode) } = delivery;
+  if (observed.rollout.evictsBecause && mode.action !== 'notify' && (action === 'restart' || action === 'evict'))
     return action === 'restart';
-  if (isHot(action) || action === 'evict') return action !== mode.action || used !== formatMode(mode);
+  if (isHot(action) || action === 'evict')
+    return phase !== 'Undone' && (action !== mode.action || used !== formatMode(mode));
   if (mode.action !== 'evict') return false;
   // A rollout of the user's own that they paused or undid is theirs to finish.
-  return action === 'restart' ? last.name === 'Stalled' || last.name === 'TakenBack' : last.hold?.reason === 'OnDelete';
+  if (action !== 'restart') return condition?.reason === 'OnDelete';
+  return phase === 'Undone' || (phase === 'Progressing' && !isUnderWay(delivery));
 }
 
 /** Turns an open delivery back into a pending change, so that it is made again by the new means. */
-export function oweAgain(state: AdoptedState, { delivery }: OpenDelivery, now: number): AdoptedState {
-  const { baseline, noticed } = state;
-  const pending = pendingOf(state);
-  const sources = { ...baseline.sources };
+function deliverAgain(state: WorkloadState, { now }: Observed): WorkloadState {
+  const { delivery, pending } = state;
+  if (!delivery) return state;
+  const sources = { ...state.sources };
   const history = { ...pending?.history };
-  let causes = mergeCauses(pending?.causes ?? [], delivery.causes);
-  for (const [source, versions] of Object.entries(delivery.history ?? {})) {
-    sources[source] = { ...OWED, immutable: source in (delivery.cachedOn ?? {}) || undefined };
+  const unfinished = Object.entries(state.history ?? {}).filter(
+    ([source]) => state.verdicts?.[source]?.revertedBy !== 'rollback',
+  );
+  for (const [source, versions] of unfinished) {
+    sources[source] = { ...UNDELIVERED, immutable: source in (delivery.cachedOn ?? {}) || undefined };
     history[source] = [...versions, ...(history[source] ?? [])];
-    if (!causes.some((cause) => cause.source === source)) causes = [...causes, { source }];
   }
+  const known = mergeCauses(pending?.causes ?? [], delivery.causes);
+  const causes = unfinished.map(([source]) => known.find((cause) => cause.source === source) ?? { source });
   const message = `on-change was edited, so the change to ${describeCauses(causes)} is delivered again.`;
+  const wait = { reason: 'QuietPeriod' as const, message, since: now };
   return {
-    name: 'Pending',
-    hold: holdFor({ reason: 'QuietPeriod', message }, undefined, now),
-    baseline: { ...baseline, sources },
-    pending: { seenAt: delivery.seenAt, changedAt: delivery.changedAt, causes, history },
-    // The next delivery's id follows from this one's, so that no pod takes it for one that it has had.
-    earlier: { name: 'Current', last: { ...delivery, history: undefined, baseTemplate: undefined, finishedAt: now } },
-    noticed,
+    ...state,
+    sources,
+    pending: { seenAt: delivery.seenAt, causes: mergeCauses(causes, pending?.causes ?? []), history, wait },
+    history: Object.fromEntries(Object.entries(state.history ?? {}).filter(([source]) => !(source in history))),
+    delivery: undefined,
+    past: pastAfter(state),
   };
 }

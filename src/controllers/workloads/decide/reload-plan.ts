@@ -2,62 +2,53 @@
 import { NUDGES, type PodProgress, progressOf, STEPS, untilNextStep } from '../../../delivery/pod-progress.ts';
 import type { OwnedPod } from '../../../delivery/pods.ts';
 import { describeCauses } from '../../../delivery/record.ts';
+import { type Delivery, isRollback, revertedSources } from '../../../delivery/workload-state/state.ts';
 import { MINUTE, SECOND } from '../../../kube/clock.ts';
 import { compareText } from '../../../kube/ordering.ts';
+import type { Observed, Pod } from '../observe/observed.ts';
 import type { Mode } from '../policy/mode.ts';
-import { lacksDelivery } from '../observe/evidence.ts';
-import type { Observed, Question } from '../observe/observed.ts';
-import { type Delivery, hasFailed, type OpenDelivery } from '../../../delivery/workload-state/states.ts';
-import { areSteady, awaitNewPods, failedBy, findFailingPod, HEALTH_RECHECK } from './blame.ts';
-import { type Progress, STALE_RECHECK } from './progress.ts';
+import { evict, mayEvict, notReplaced } from './evict.ts';
+import { type Progress, type ReloadStep, STALE_RECHECK, stalled, type Trial, waitForPods } from './progress.ts';
 
 const FIRST_CALL_MADE = NUDGES + 1;
 const TIME_TO_START = 2 * MINUTE;
 const MOST_PODS_AT_ONCE = 20;
 
-interface Target {
-  pod: OwnedPod;
-  progress: PodProgress;
-}
+type Target = Omit<ReloadStep, 'step'>;
 
-export type ReloadStep = Target & { step: (typeof STEPS)[number] };
+export function judgeReload(trial: Trial): Progress {
+  const { state, delivery, observed, lacking, updated } = trial;
+  const { now, settings, policy } = observed;
+  // No reload can bring the good version to a pod that reads the source itself. Only one that is down is replaced.
+  const rolledBack = isRollback(delivery) ? revertedSources(state, 'rollback') : [];
+  const unpinned = lacking.filter(({ reads }) => rolledBack.some((source) => !reads[source]?.copy));
+  const down = unpinned.find((pod) => !pod.ready && mayEvict(pod, trial));
+  if (down) return evict(down, trial);
 
-export function judgeReload(state: OpenDelivery, observed: Observed): Progress | Question {
-  const { delivery } = state;
-  const { pods, now, settings, policy, rollout } = observed;
-  if (!pods) return { ask: 'pods' };
-  const lacking = pods.filter((pod) => lacksDelivery(pod, delivery, observed));
-  const updated = pods.filter((pod) => !pod.terminating && !lacksDelivery(pod, delivery, observed));
   // A pod with no node has mounted nothing yet.
-  const scheduled = lacking.filter((pod) => pod.scheduled);
-  const isUnrotated = ({ metadata }: OwnedPod): boolean =>
+  const scheduled = lacking.filter((pod) => pod.scheduled && !unpinned.includes(pod));
+  const isUnrotated = ({ metadata }: Pod): boolean =>
     delivery.causes.some(({ source, keys }) => observed.classes?.[source]?.hasFiles(metadata.uid, keys) === false);
   const unrotated = scheduled.filter(isUnrotated);
   const targets = scheduled
     .filter((pod) => !isUnrotated(pod))
     .map((pod) => ({ pod, progress: progressWith(pod, delivery) }));
-  const told = targets.filter(({ progress }) => progress.done >= FIRST_CALL_MADE || progress.unanswered?.reached);
-
-  // A pod that fails on the new content stops the reload. One that fails by itself is only reported.
-  const reason = state.hold?.reason === 'ConfigRejected' ? 'ConfigRejected' : 'PodFailing';
-  const harmed = findFailingPod([...updated, ...told.map(({ pod }) => pod)], delivery.changedAt, observed);
-  if (harmed) return failedBy(harmed, reason, delivery);
-  const isRecovering = lacking.length + updated.length < rollout.replicas || !areSteady(updated, observed);
-  if (hasFailed(state) && state.hold && isRecovering) return { outcome: 'unchanged', requeueAfterMs: HEALTH_RECHECK };
-
   const { steps, isDone, requeueAfterMs } = planSteps(targets, delivery, now, settings.kubeletRefreshPeriod);
   const message = steps.map(({ pod }) => whyNotReloadable(policy.mode, pod)).find(Boolean);
-  if (message) return { outcome: 'stalled', why: { reason: 'ReloadRefused', message }, requeueAfterMs: STALE_RECHECK };
+  if (message) return stalled({ reason: 'ReloadRefused', message });
 
-  // A pod that is waiting out its back-off has not taken in the change, however long ago it crashed.
-  const failing = findFailingPod(lacking, 0, observed);
   const progress =
-    findRejection(targets, delivery) ??
-    (failing && failedBy(failing, 'PodFailing', delivery)) ??
-    awaitRotation(unrotated, describeCalls(targets, delivery, now), delivery, observed);
-  if (isDone && unrotated.length === 0 && progress.outcome === 'under-way')
-    return awaitNewPods(updated, 'PodFailing', delivery, observed) ?? { outcome: 'finished' };
-  return { ...progress, effects: steps.length > 0 ? [{ type: 'reload', delivery, steps }] : [], requeueAfterMs };
+    findRejection(targets) ?? awaitRotation(unrotated, describeCalls(targets, delivery, now), delivery, observed);
+  if (!isDone || unrotated.length > 0 || !isGoingWell(progress))
+    return { ...progress, effects: steps.length > 0 ? [{ type: 'reload', delivery, steps }] : [], requeueAfterMs };
+  if (unpinned[0]) return notReplaced(unpinned[0], trial);
+  // A pod that started on the change has not got it until it is ready.
+  const starting = updated.filter(({ ready, createdAt }) => !ready && createdAt >= delivery.changedAt);
+  return starting.length > 0 ? waitForPods(trial, starting, settings.workloads.rolloutTimeout) : { event: 'finished' };
+}
+
+function isGoingWell(progress: Progress): boolean {
+  return progress.event === 'progressing' && (progress.why?.reason ?? 'Confirming') === 'Confirming';
 }
 
 /** The driver reports a pod's files once they are written, so a rotation takes no nudge and no second call. */
@@ -65,27 +56,24 @@ function isRotation({ causes }: Delivery): boolean {
   return causes.length > 0 && causes.every(({ source }) => source.startsWith('secretproviderclass/'));
 }
 
-function progressWith(pod: OwnedPod, delivery: Delivery): PodProgress {
+function progressWith(pod: Pod, delivery: Delivery): PodProgress {
   const progress = progressOf(pod, delivery.id);
   return isRotation(delivery) && progress.done < NUDGES ? { ...progress, done: NUDGES } : progress;
 }
 
 /** Nothing can hurry the driver, so pods whose files have not rotated are waited for. */
 function awaitRotation(
-  pods: readonly OwnedPod[],
+  pods: readonly Pod[],
   calls: Progress,
   { causes, startedAt }: Delivery,
   { now, settings }: Observed,
 ): Progress {
   const [name] = pods.map(({ metadata }) => metadata.name).sort();
-  if (!name || calls.outcome !== 'under-way') return calls;
+  if (!name || !isGoingWell(calls)) return calls;
   const lack = `The CSI driver has not rotated the files of pod ${name} for ${describeCauses(causes)}`;
   return now < startedAt + settings.workloads.rolloutTimeout
-    ? { outcome: 'under-way', why: { reason: 'UnderWay', message: `${lack} yet.` } }
-    : {
-        outcome: 'stalled',
-        why: { reason: 'NotRotated', message: `${lack}. Look at the driver on its node, or delete the pod.` },
-      };
+    ? { event: 'progressing', why: { reason: 'UnderWay', message: `${lack} yet.` } }
+    : stalled({ reason: 'NotRotated', message: `${lack}. Look at the driver on its node, or delete the pod.` });
 }
 
 /** Why this mode must not be used on pods like this, if it must not. */
@@ -100,7 +88,7 @@ export function whyNotReloadable(
   return undefined;
 }
 
-export function planSteps(
+function planSteps(
   targets: Target[],
   delivery: Delivery,
   now: number,
@@ -138,30 +126,25 @@ function waitBefore({ pod, progress }: Target, now: number, kubeletPeriod: numbe
   return STEPS[progress.done] === 'call' && !pod.running ? 5 * SECOND : untilNextStep(progress, now, kubeletPeriod);
 }
 
-function findRejection(targets: readonly Target[], { causes }: Delivery): Progress | undefined {
+function findRejection(targets: readonly Target[]): Progress | undefined {
   const { pod, progress } = targets.find(({ progress }) => progress.rejected) ?? {};
-  if (!pod || !progress) return undefined;
-  const message = `Pod ${pod.metadata.name} answered ${progress.rejected} to the change to ${describeCauses(causes)}, so knockon reloads no other pod. Fix the source.`;
-  return { outcome: 'failed', why: { reason: 'ConfigRejected', message } };
+  return pod && { event: 'failed', trouble: { type: 'rejected', pod: pod.metadata.name, detail: progress?.rejected } };
 }
 
 function describeCalls(targets: readonly Target[], { causes, action }: Delivery, now: number): Progress {
-  if (action === 'refresh') return { outcome: 'under-way' };
+  if (action === 'refresh') return { event: 'progressing' };
   for (const { pod, progress } of targets) {
     const isStuck = !pod.running && STEPS[progress.done] === 'call' && now - progress.at > TIME_TO_START;
     const cause = isStuck ? 'it is not running' : progress.unanswered?.cause;
     if (!cause) continue;
     const message = `Pod ${pod.metadata.name} could not be told of the change to ${describeCauses(causes)}: ${cause}. knockon keeps trying.`;
-    return {
-      outcome: 'stalled',
-      why: { reason: progress.unanswered?.refused ? 'ReloadRefused' : 'PodNotAnswering', message },
-    };
+    return stalled({ reason: progress.unanswered?.refused ? 'ReloadRefused' : 'PodNotAnswering', message });
   }
-  if (!targets.every(({ progress }) => progress.done >= FIRST_CALL_MADE)) return { outcome: 'under-way' };
+  if (!targets.every(({ progress }) => progress.done >= FIRST_CALL_MADE)) return { event: 'progressing' };
   const known =
     action === 'http'
       ? 'Every pod has answered the reload with success.'
       : 'Every pod was sent the signal. knockon cannot tell whether the app reloaded.';
   const message = `${known} knockon repeats the reload once every kubelet is sure to have refreshed the files.`;
-  return { outcome: 'under-way', why: { reason: 'Confirming', message } };
+  return { event: 'progressing', why: { reason: 'Confirming', message } };
 }

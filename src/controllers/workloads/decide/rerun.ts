@@ -1,8 +1,7 @@
-import { describeCauses } from '../../../delivery/record.ts';
+import type { Delivery } from '../../../delivery/workload-state/state.ts';
 import { cutName } from '../../../kube/objects.ts';
-import type { Observed, Question } from '../observe/observed.ts';
-import type { Delivery, OpenDelivery } from '../../../delivery/workload-state/states.ts';
-import { failedBy, findFailingPod, HEALTH_RECHECK } from './blame.ts';
+import { ask, type Observed } from '../observe/observed.ts';
+import { HEALTH_RECHECK, type Trouble } from './blame.ts';
 import type { Progress } from './progress.ts';
 
 /** The Job that a delivery launches is named from its id, so a crash neither loses nor repeats a run. */
@@ -11,27 +10,28 @@ export function launchedJobName(workloadName: string, { id }: Delivery): string 
 }
 
 /** A re-run is finished when its Job has completed, or has been deleted, or a later run has succeeded. */
-export function judgeRerun({ name, delivery }: OpenDelivery, observed: Observed): Progress | Question {
-  const { launchedJob, run, pods, now, podsListedAt = 0 } = observed;
-  const hasSucceededSince = (run?.lastSucceededAt ?? 0) > delivery.startedAt;
+export function judgeRerun({ phase, startedAt }: Delivery, observed: Observed): Progress {
+  const { launchedJob, run } = observed;
+  const hasSucceededSince = (run?.lastSucceededAt ?? 0) > startedAt;
   // A Job that its TTL has removed was not dismissed by anyone.
   if (!launchedJob)
-    return { outcome: name === 'Failed' && run?.expires && !hasSucceededSince ? 'unchanged' : 'finished' };
-  if (launchedJob.phase === 'idle') return { outcome: 'under-way' };
+    return { event: phase === 'Failed' && run?.expires && !hasSucceededSince ? 'unchanged' : 'finished' };
+  if (launchedJob.phase === 'idle') return { event: 'progressing' };
   if (launchedJob.phase === 'succeeded' || (launchedJob.phase === 'failed' && hasSucceededSince))
-    return { outcome: 'finished' };
+    return { event: 'finished' };
 
-  const requeueAfterMs = Math.max(delivery.startedAt, podsListedAt) + HEALTH_RECHECK - now;
-  if (!pods)
-    return launchedJob.phase === 'running' && requeueAfterMs > 0 && !observed.podsCanBeWatched
-      ? { outcome: 'unchanged', requeueAfterMs }
-      : { ask: 'pods' };
-  const failing = findFailingPod(pods, delivery.changedAt, observed);
-  if (launchedJob.phase === 'running') {
-    if (failing) return failedBy(failing, 'PodFailing', delivery);
-    return { outcome: name === 'Failed' ? 'unchanged' : 'under-way', requeueAfterMs: HEALTH_RECHECK };
-  }
-  if (failing) return { ...failedBy(failing, 'PodFailing', delivery), requeueAfterMs: Infinity };
-  const message = `job/${launchedJob.name}, which was run for the change to ${describeCauses(delivery.causes)}, has failed. Fix the source${run?.expires ? '' : ', or delete that Job to dismiss this'}.`;
-  return { outcome: 'failed', why: { reason: 'PodFailing', message } };
+  // A run has one try, so unlike a server's its first exit counts.
+  const [trouble] = ask(observed, 'pods').flatMap(({ metadata, failures }) =>
+    failures
+      .filter(({ exitCode, recoveredAt }) => exitCode !== 0 && recoveredAt === undefined)
+      .map(({ container, exitCode, reason: detail }): Trouble => {
+        const about = { pod: metadata.name, container, exitCode, detail };
+        return exitCode ? { type: 'exits', ...about } : { type: 'cannot-start', ...about, notBlamed: 'other-cause' };
+      }),
+  );
+  if (launchedJob.phase === 'failed')
+    return { event: 'failed', trouble: trouble ?? { type: 'job', detail: launchedJob.name } };
+  const requeueAfterMs = HEALTH_RECHECK;
+  if (trouble) return { event: 'failed', trouble, requeueAfterMs };
+  return { event: phase === 'Failed' ? 'unchanged' : 'progressing', requeueAfterMs };
 }

@@ -1,122 +1,128 @@
-// Decides whether a failed delivery is rolled back to the last good copies, and what its pods then still need.
-import { entryOf } from '../../../delivery/changes.ts';
-import { progressOf } from '../../../delivery/pod-progress.ts';
-import type { OwnedPod } from '../../../delivery/pods.ts';
-import { SECOND } from '../../../kube/clock.ts';
-import { nameSome } from '../../../kube/wording.ts';
-import { isHot } from '../policy/mode.ts';
-import { holdFor } from './holds.ts';
-import type { Observed, Question } from '../observe/observed.ts';
-import type { Delivery, DeliveryState, OpenDelivery } from '../../../delivery/workload-state/states.ts';
-import { evictOrExplain } from './evict.ts';
-import type { Progress } from './progress.ts';
-import { planSteps } from './reload-plan.ts';
+// A rollback is a change of target, which is then followed like any delivery. It is made once for a failure.
+import {
+  type Action,
+  type Delivery,
+  type Failure,
+  isRollback,
+  isSettled,
+  revertedSources,
+  type WorkloadState,
+} from '../../../delivery/workload-state/state.ts';
+import { recordedTimeline, versionsOf } from '../observe/evidence.ts';
+import { livingPods, type Observed, type Pod } from '../observe/observed.ts';
+import { formatMode, isHot } from '../policy/mode.ts';
+import { findTrouble, haveRecovered, HEALTH_RECHECK } from './blame.ts';
+import { followRollout, startOf } from './new-delivery.ts';
+import { pastAfter } from './past.ts';
+import { phaseAfter } from './phases.ts';
+import { targetOf } from './targets.ts';
+import { goodVersionOf, withVerdicts } from './verdicts.ts';
 
-const POLL = 2 * SECOND;
+interface Planned {
+  state: WorkloadState;
+  requeueAfterMs: number;
+}
 
-/** Failed → RolledBack, or the same failure with the reason that it stays. Undefined if there is nothing to add. */
-export function planRollback(state: DeliveryState, observed: Observed): OpenDelivery | undefined {
-  const { policy, pins, pods = [], now, clockSkew } = observed;
-  if (state.name !== 'Failed' || !state.hold || !policy.rollsBack || policy.problems.length > 0 || observed.refusal)
-    return undefined;
-  const { delivery, hold } = state;
-  const [failure = ''] = hold.message.split(/ (?:Look at|Fix the source|It is not rolled back)/);
-  const undone = sourcesToUndo(delivery, observed);
-  const obstacle = whyNotRolledBack(delivery, undone, observed);
-  if (obstacle)
-    return {
-      ...state,
-      hold: { ...hold, message: `${failure} It is not rolled back, since ${obstacle}. Fix the source.` },
-    };
+export function planRollback(state: WorkloadState, observed: Observed): Planned {
+  const { policy, refusal, pins } = observed;
+  const { delivery } = state;
+  if (!delivery || policy.problems.length > 0 || refusal) return { state, requeueAfterMs: Infinity };
+  const { failure } = delivery;
+  if (delivery.phase !== 'Failed' || !failure || !policy.rollsBack) return keepRolledBack(state, delivery, observed);
 
-  const kept = delivery.causes.map(({ source }) => source).filter((source) => !pins?.good[source]);
-  const unpinned = pods.filter(
-    ({ terminating, copies }) => !terminating && !undone.every((source) => copies?.[source]),
-  );
-  const message = [
-    failure,
-    `It was rolled back to the last good content of ${nameSome(undone)}.`,
-    ...(kept.length > 0 ? [`The change to ${nameSome(kept)} was not pinned, and so is not undone.`] : []),
-    ...(unpinned.length > 0 ? ['Pods that are not pinned still read the source itself.'] : []),
-    'Fix or revert the source.',
-  ].join(' ');
+  const changed = delivery.causes.map(({ source }) => source).filter((name) => !state.verdicts?.[name]?.revertedBy);
+  const good = changed.flatMap((source) => {
+    const version = goodVersionOf(state, source, observed);
+    return version ? [[source, version.name] as const] : [];
+  });
+  const isPinned = changed.some((source) => pins?.sources[source]);
+  const noRollback = whyNoRollback(failure, isPinned, good.length > 0, observed);
+  if (noRollback)
+    return keepRolledBack({ ...state, delivery: { ...delivery, failure: { ...failure, noRollback } } }, delivery, observed);
+
+  const targets = Object.fromEntries(good);
+  const reverted = withVerdicts(state, Object.keys(targets), (verdict) => ({ ...verdict, revertedBy: 'rollback' }));
+  const { startedAt, action } = delivery;
+  const next = beginRollback({ ...reverted, targets: { ...state.targets, ...targets } }, delivery, observed);
   return {
-    name: 'RolledBack',
-    delivery: { ...delivery, rolledBackAt: Math.round(now + clockSkew) },
-    hold: holdFor({ reason: 'RolledBack', message }, undefined, now),
+    state: { ...next, delivery: { ...next.delivery, rollbackOf: { startedAt, action } } },
+    requeueAfterMs: Infinity,
   };
 }
 
-/** Those of the delivery's sources whose last good content differs from what they have now. */
-function sourcesToUndo({ causes }: Delivery, { pins, key, consumption }: Observed): string[] {
-  return consumption
-    .filter(({ name }) => causes.some(({ source }) => source === name))
-    .filter(
-      ({ name, state, selection }) =>
-        (pins?.good[name] ?? '') !== '' && pins?.good[name] !== entryOf(key, state, selection).digest,
-    )
-    .map(({ name }) => name);
+function whyNoRollback(failure: Failure, isPinned: boolean, hasGood: boolean, observed: Observed): Failure['noRollback'] {
+  if (failure.notBlamed) return 'not-blamed';
+  if (observed.settings.dryRun) return 'dry-run';
+  if (!isPinned) return 'not-pinned';
+  if (!hasGood) return 'no-good-version';
+  return observed.pausedBy() ? 'paused' : undefined;
 }
 
-function whyNotRolledBack(
-  { action, baseTemplate, fallback, causes }: Delivery,
-  undone: readonly string[],
-  observed: Observed,
-): string | undefined {
-  const { template, settings, policy } = observed;
-  if (action === 'rollout' || action === 'none' || baseTemplate !== template.digest)
-    return 'you changed the pod template too, and that template has not been seen to work';
-  const changed = causes.map(({ source }) => source);
-  const isOfPinnedKind = (source: string): boolean =>
-    policy.pin.some((kind) => source.startsWith(`${kind.toLowerCase()}/`));
-  if (!changed.some(isOfPinnedKind)) return `knockon.dev/pin does not cover ${nameSome(changed)}`;
-  if (undone.length === 0 || fallback === undefined) return 'there is no good copy to go back to';
-  return settings.dryRun ? 'this is a dry run' : observed.pausedBy();
-}
-
-/** The reconciler puts the good content back in the copies. Pods that had the bad content are then reloaded or evicted. */
-export function judgeRollback(delivery: Delivery, observed: Observed): Progress | Question {
-  const { pins, pods, kind, rollout, now, settings } = observed;
-  const sources = delivery.causes.map(({ source }) => source).filter((source) => pins?.good[source]);
-  if (sources.length === 0 || (delivery.action === 'restart' && !kind.stopsAtUnreadyPod))
-    return { outcome: 'unchanged' };
-  const isRestored = sources.every((source) => (pins?.present[source] ?? pins?.good[source]) === pins?.good[source]);
-  const hasSeenIt = rollout.observedGeneration >= (observed.generation ?? 0);
-  if (!isRestored || (delivery.action === 'restart' && !hasSeenIt))
-    return { outcome: 'unchanged', requeueAfterMs: POLL };
-  if (!pods) return { ask: 'pods' };
-
-  const living = pods.filter(({ terminating }) => !terminating);
-  if (isHot(delivery.action)) {
-    const back = { ...delivery, id: `${delivery.id}-back` };
-    const mayHaveBadFiles = ({ copies, createdAt }: OwnedPod): boolean =>
-      sources.some((source) => createdAt <= (copies?.[source]?.updatedAt ?? -1));
-    const targets = living.filter(mayHaveBadFiles).map((pod) => ({ pod, progress: progressOf(pod, back.id) }));
-    const { steps, isDone, requeueAfterMs } = planSteps(targets, back, now, settings.kubeletRefreshPeriod);
-    const isSameMode = observed.policy.mode.action === delivery.action;
-    if (isDone || !isSameMode) return { outcome: 'unchanged' };
-    return {
-      outcome: 'unchanged',
-      effects: steps.length > 0 ? [{ type: 'reload', delivery: back, steps }] : [],
-      requeueAfterMs,
-    };
-  }
-
-  const isBad = ({ copies, current, ready, createdAt }: OwnedPod): boolean => {
-    if (delivery.action === 'restart') return !current;
-    // A pod that missed the webhook is replaced just once, since its replacement may miss it too.
-    const isFailingUnpinned = !ready && createdAt < (delivery.rolledBackAt ?? 0) - SECOND;
-    return sources.some((source) =>
-      copies?.[source] ? copies[source].digest !== pins?.good[source] : isFailingUnpinned,
-    );
+function beginRollback(state: WorkloadState, failed: Delivery, observed: Observed): WorkloadState & { delivery: Delivery } {
+  const action = meansOfRollback(failed, observed);
+  const start = startOf(state, action, state.sources, { ...observed, pods: livingPods(observed) });
+  // The revision before is still there, perhaps with its pods. It will do only if they lack nothing else.
+  const lacked = [...failed.causes.map(({ source }) => source), ...Object.keys(state.history ?? {})];
+  const canGoBack = lacked.every((source) => state.verdicts?.[source]?.revertedBy);
+  const fingerprint = canGoBack && failed.previousFingerprint !== undefined ? failed.previousFingerprint : start.id;
+  const { causes, by, copies, seenAt, changedAt } = failed;
+  const phase = phaseAfter(failed, 'rollback');
+  const mode = isHot(action) ? failed.mode : undefined;
+  return {
+    ...state,
+    fingerprint: action === 'restart' ? fingerprint || undefined : state.fingerprint,
+    delivery: { ...start, phase, causes, by, copies, seenAt, changedAt, mode },
   };
-  const bad = living.filter(isBad);
-  // A StatefulSet replaces its ready pods by itself.
-  const mayEvictReady =
-    delivery.action === 'evict' &&
-    pods.length >= rollout.replicas &&
-    pods.every(({ ready, terminating }) => ready && !terminating);
-  const next = bad.find(({ ready }) => !ready) ?? (mayEvictReady ? bad[0] : undefined);
-  if (next) return evictOrExplain(next, false, observed);
-  return { outcome: 'unchanged', requeueAfterMs: bad.length > 0 ? POLL : Infinity };
+}
+
+/** A user's template is never edited, so what came with one is taken back in place, by replacing its pods. */
+function meansOfRollback({ action, mode, template }: Delivery, observed: Observed): Action {
+  if (isHot(action) && mode === formatMode(observed.policy.mode)) return action;
+  // Once a Rollout has been promoted, an earlier template is a new release, which would stop at its first pause.
+  const isOursToUndo = action === 'restart' && template === observed.template.digest && !observed.rollout.isPromoted;
+  return isOursToUndo ? 'restart' : 'evict';
+}
+
+/** After a rollback, a pod that misses the webhook starts on the bad version. */
+function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Observed): Planned {
+  const sources = revertedSources(state, 'rollback');
+  const isOtherUnderWay = delivery.phase === 'Progressing' || delivery.phase === 'Soaking';
+  if (sources.length === 0 || isOtherUnderWay) return { state, requeueAfterMs: Infinity };
+  const pods = livingPods(observed);
+  const consumed = observed.consumption.filter(({ name }) => sources.includes(name));
+  const startedOnBad = (pod: Pod): boolean =>
+    pod.createdAt > delivery.cutoff &&
+    consumed.some((each) => {
+      const timeline = recordedTimeline(state, each.name);
+      // Once the source has changed again, a new pod reads that change and not the bad version.
+      const hasChanged = state.pending?.causes.some(({ source }) => source === each.name);
+      return !hasChanged && versionsOf(pod, each, timeline, observed).includes(timeline.at(-1)?.digest ?? '');
+    });
+  const strays = pods.filter(startedOnBad);
+  if (strays.length === 0) return { state, requeueAfterMs: Infinity };
+
+  const failures = sources.map((source) => state.verdicts?.[source]?.bad?.failure.type);
+  const readyPodsClearIt = failures.every((type) => type !== 'rejected' && type !== 'aborted' && type !== 'controller');
+  const isCleared = readyPodsClearIt && strays.length === pods.length && haveRecovered(pods, 0, observed);
+  if (isCleared || sources.some((source) => !targetOf(state, source, observed)))
+    return { state: backToNewest(state, sources, observed), requeueAfterMs: 0 };
+
+  const causes = sources.map((source) => ({ source }));
+  const trouble = findTrouble(strays, () => ({ causes, since: 0, readyIn: state.rolledOut?.readyIn }), observed);
+  const mustGo = trouble ? !trouble.notBlamed : !readyPodsClearIt && !isHot(observed.policy.mode.action);
+  const isRollingBack = isRollback(delivery) && !isSettled(delivery);
+  if (!mustGo || isRollingBack || observed.pausedBy()) return { state, requeueAfterMs: HEALTH_RECHECK };
+  const again = { ...delivery, phase: 'RolledBack' as const, action: 'evict' as const };
+  const next = beginRollback(state, isRollback(delivery) ? again : { ...again, causes }, observed);
+  return isRollback(delivery)
+    ? { state: { ...next, delivery: { ...next.delivery, rollbackOf: delivery.rollbackOf } }, requeueAfterMs: Infinity }
+    : { state: { ...next, past: pastAfter(state) }, requeueAfterMs: Infinity };
+}
+
+/** The pods have the newest after all: either it works now, or there is no copy left to keep them from it. */
+function backToNewest(state: WorkloadState, sources: readonly string[], observed: Observed): WorkloadState {
+  const targets = Object.entries(state.targets ?? {}).filter(([source]) => !sources.includes(source));
+  const resumed = withVerdicts(state, sources, (verdict) => ({ ...verdict, revertedBy: undefined }));
+  const next = followRollout({ ...resumed, targets: Object.fromEntries(targets) }, sources, observed);
+  return { ...next, past: pastAfter(state), delivery: { ...next.delivery, template: undefined } };
 }

@@ -1,31 +1,24 @@
 // What has happened to a workload's sources since it was last given them, whatever its pods hold.
-import { type Change, compare, type Comparison, OWED } from '../../../delivery/changes.ts';
+import { type Change, compare, type Comparison, UNDELIVERED } from '../../../delivery/changes.ts';
 import type { Cause } from '../../../delivery/record.ts';
+import { type Pending, UNKNOWN, type WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { SECOND } from '../../../kube/clock.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
 import { countsKey } from '../../../sources/reference.ts';
-import { keepOldest, type Versions } from '../observe/evidence.ts';
+import { recordedTimeline, type Timeline } from '../observe/evidence.ts';
 import type { Observed } from '../observe/observed.ts';
-import {
-  type AdoptedState,
-  type Baseline,
-  type DeliveryState,
-  deliveryStateOf,
-  type PendingChange,
-  pendingOf,
-} from '../../../delivery/workload-state/states.ts';
 
-/** One source that has changed since the baseline. It may have changed back since. */
+/** One source that has changed since the version in the record. It may have changed back since. */
 export interface SourceChange extends Pick<Change, 'consumed' | 'immutable'> {
-  /** Its content is that of the baseline again. */
+  /** Its content is that of the record again. */
   reverted: boolean;
-  /** The keys that differ from the baseline now, and those that have at any time. Absent where that is not known. */
+  /** The keys that differ from the record now, and those that have at any time. Absent where that is not known. */
   keys: string[] | undefined;
   keysEver: string[] | undefined;
-  /** The contents from the baseline's on. */
-  sinceBaseline: Versions;
+  /** The versions from the record's on. */
+  sinceRecorded: Timeline;
   /** The same, after those that pods may still hold because the last delivery has not finished. */
-  versions: Versions;
+  versions: Timeline;
 }
 
 export interface SourceChanges extends Omit<Comparison, 'changes'> {
@@ -33,10 +26,11 @@ export interface SourceChanges extends Omit<Comparison, 'changes'> {
 }
 
 const MOST_KEYS_NAMED = 100;
+const MOST_VERSIONS = 8;
 
-export function findSourceChanges(state: AdoptedState, observed: Observed): SourceChanges {
-  const pending = pendingOf(state);
-  const { changes: differing, delivered, undelivered } = compareWithBaseline(state, observed);
+export function findSourceChanges(state: WorkloadState, observed: Observed): SourceChanges {
+  const { pending } = state;
+  const { changes: differing, delivered, undelivered } = compareWithRecord(state, observed);
   const changes = observed.consumption.flatMap((consumed): SourceChange[] => {
     const { name } = consumed;
     const change = differing.find((each) => each.consumed === consumed);
@@ -47,9 +41,9 @@ export function findSourceChanges(state: AdoptedState, observed: Observed): Sour
     const seen = [{ digest: given.digest, since: 0 }, ...((waiting && pending?.history[name]) ?? [])];
     const isNew = !consumed.missing && seen.at(-1)?.digest !== wanted.digest;
     const since = isNew ? changeTime(consumed, seen, change?.removal ?? true, observed) : undefined;
-    const sinceBaseline = since === undefined ? seen : [...seen, { digest: wanted.digest, since }];
-    // A baseline that was lost names no keys, but the pending change does.
-    const keys = change && given.digest !== OWED.digest ? change.keys : waiting?.keys;
+    const sinceRecorded = since === undefined ? seen : [...seen, { digest: wanted.digest, since }];
+    // A version that was lost names no keys, but the pending change does.
+    const keys = change && given.digest !== UNDELIVERED.digest ? change.keys : waiting?.keys;
     return [
       {
         consumed,
@@ -57,8 +51,8 @@ export function findSourceChanges(state: AdoptedState, observed: Observed): Sour
         reverted: !change,
         keys,
         keysEver: waiting ? unionOf(keys, waiting.keys) : keys,
-        sinceBaseline,
-        versions: [...givenVersions(deliveryStateOf(state), name, given.digest), ...sinceBaseline.slice(1)],
+        sinceRecorded,
+        versions: [...recordedTimeline(state, name, given.digest), ...sinceRecorded.slice(1)],
       },
     ];
   });
@@ -66,17 +60,16 @@ export function findSourceChanges(state: AdoptedState, observed: Observed): Sour
 }
 
 /** Whether any source differs from what the workload was last given. */
-export function differsFromBaseline(state: AdoptedState, observed: Observed): boolean {
-  return compareWithBaseline(state, observed).changes.length > 0;
+export function differsFromRecord(state: WorkloadState, observed: Observed): boolean {
+  return compareWithRecord(state, observed).changes.length > 0;
 }
 
-export function asPending(changes: readonly SourceChange[], seenAt: number): PendingChange {
+export function asPending(changes: readonly SourceChange[], seenAt: number): Pending {
   const history = changes.map(
-    ({ consumed, sinceBaseline }) => [consumed.name, keepOldest(sinceBaseline.slice(1))] as const,
+    ({ consumed, sinceRecorded }) => [consumed.name, keepOldest(sinceRecorded.slice(1))] as const,
   );
   return {
     seenAt,
-    changedAt: Math.min(...changes.map(({ sinceBaseline }) => sinceBaseline[1]?.since ?? 0)),
     causes: changes.map(({ consumed, keysEver }) => ({ source: consumed.name, keys: keysEver })),
     history: Object.fromEntries(history),
   };
@@ -95,20 +88,19 @@ export function mergeCauses(newer: readonly Cause[], older: readonly Cause[]): C
   return [...merged, ...older.filter((cause) => !newer.some(({ source }) => source === cause.source))];
 }
 
-function compareWithBaseline(state: AdoptedState, { key, consumption, patterns }: Observed): Comparison {
-  const { baseline } = state;
-  const sameKey = baseline.key === key.id;
-  // Digests under another key mean nothing, but what was pending stays owed.
-  const lost = (pendingOf(state)?.causes ?? []).map(({ source }) => [source, OWED] as const);
-  const given = sameKey ? baseline.sources : Object.fromEntries(lost);
+function compareWithRecord(state: WorkloadState, { key, consumption, patterns }: Observed): Comparison {
+  const sameKey = state.key === key.id;
+  // Digests under another key mean nothing, but what was pending stays pending.
+  const lost = (state.pending?.causes ?? []).map(({ source }) => [source, UNDELIVERED] as const);
+  const given = sameKey ? state.sources : Object.fromEntries(lost);
   const isNewMatch = ({ references }: Consumed): boolean =>
-    sameKey && baseline.patterns === patterns && references.every(({ declared }) => declared === 'pattern');
+    sameKey && state.patterns === patterns && references.every(({ declared }) => declared === 'pattern');
   const { changes, delivered, undelivered } = compare(key, given, consumption, isNewMatch);
 
   // A kubelet stops following a source once it is immutable, and does not notice a mutable one of the same name.
-  const stayingImmutable = (entries: Baseline['sources'], but: readonly Change[]): Baseline['sources'] => {
+  const stayingImmutable = (entries: WorkloadState['sources'], but: readonly Change[]): WorkloadState['sources'] => {
     const marked = Object.entries(entries).map(([name, entry]) => {
-      const stays = baseline.sources[name]?.immutable && !but.some(({ consumed }) => consumed.name === name);
+      const stays = state.sources[name]?.immutable && !but.some(({ consumed }) => consumed.name === name);
       return [name, stays ? { ...entry, immutable: true as const } : entry] as const;
     });
     return Object.fromEntries(marked);
@@ -117,30 +109,37 @@ function compareWithBaseline(state: AdoptedState, { key, consumption, patterns }
 }
 
 /** The pending change to this source, without the keys that have been ignored since. */
-function stillCounting(pending: PendingChange | undefined, { name, selection }: Consumed): Cause | undefined {
+function stillCounting(pending: Pending | undefined, { name, selection }: Consumed): Cause | undefined {
   const cause = pending?.causes.find(({ source }) => source === name);
   const keys = cause?.keys?.filter((key) => countsKey(selection, key));
   return !cause || keys?.length === 0 || selection.keys?.length === 0 ? undefined : { source: name, keys };
 }
 
-/** The contents that pods may hold from before this change. The last is the baseline's, under today's choice of keys. */
-function givenVersions(earlier: DeliveryState, source: string, digest: string): Versions {
-  const versions = (earlier.name === 'Current' ? undefined : earlier.delivery.history?.[source]) ?? [];
-  return [...versions.slice(0, -1), { digest, since: versions.at(-1)?.since ?? 0 }];
+/** For a source that goes on changing during a wait: the list ends in "anything from here on", and so stops growing. */
+function keepOldest(versions: Timeline): Timeline {
+  const overflow = versions[MOST_VERSIONS - 1];
+  return overflow ? [...versions.slice(0, MOST_VERSIONS - 1), { digest: UNKNOWN, since: overflow.since }] : versions;
+}
+
+/** For deliveries that follow one another without finishing: the oldest versions are merged into one. */
+export function keepNewest(versions: Timeline): Timeline {
+  return versions.length > MOST_VERSIONS
+    ? [{ digest: UNKNOWN, since: 0 }, ...versions.slice(1 - MOST_VERSIONS)]
+    : versions;
 }
 
 /**
  * The second, by the server's clock, in which the source got its present content, or a later one if that is unknown.
  * The server records when a key was last written, but not when one was removed.
  */
-function changeTime({ state }: Consumed, seen: Versions, mayBeRemoval: boolean, { now, clockSkew }: Observed): number {
+function changeTime({ state }: Consumed, seen: Timeline, mayBeRemoval: boolean, { now, serverNow }: Observed): number {
   const previous = seen.at(-1)?.since ?? 0;
   const { writtenAt = 0, seenAt } = state ?? {};
   const isFirstChange = seen.length === 1;
   const isDated = isFirstChange
     ? writtenAt > 0 && !mayBeRemoval
     : seenAt === undefined && writtenAt > previous && !mayBeRemoval;
-  const time = isDated ? writtenAt : Math.max(writtenAt, (seenAt ?? now) + clockSkew);
+  const time = isDated ? writtenAt : Math.max(writtenAt, (seenAt ?? now) + serverNow - now);
   return Math.max(previous, Math.floor(time / SECOND) * SECOND);
 }
 

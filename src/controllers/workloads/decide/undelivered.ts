@@ -1,21 +1,24 @@
-// Whether changes to its sources call for a delivery. They do if some pod that is staying lacks them.
+// Whether changes to its sources call for a delivery. They do if some pod that is staying, or the next one, lacks them.
 import { referencesBehind } from '../../../delivery/changes.ts';
-import type { Cause, History } from '../../../delivery/record.ts';
+import type { Cause } from '../../../delivery/record.ts';
+import {
+  type History,
+  isRollback,
+  isSettled,
+  revertedSources,
+  type WorkloadState,
+} from '../../../delivery/workload-state/state.ts';
 import { waitsForPerson } from '../../../kube/rollout.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
+import { type Timeline, versionsOf } from '../observe/evidence.ts';
+import { livingPods, type Observed, type Pod } from '../observe/observed.ts';
 import { actionFor, byMeansOf, isHot, type Mode } from '../policy/mode.ts';
-import { keepNewest, mayBeStale, type PodTimes } from '../observe/evidence.ts';
-import type { Observed, Question } from '../observe/observed.ts';
-import { lastChangedAt, mergeCauses, type SourceChange } from './source-changes.ts';
-import {
-  type AdoptedState,
-  type DeliveryState,
-  deliveryStateOf,
-  isUnderWay,
-} from '../../../delivery/workload-state/states.ts';
+import { isUnderWay } from './phases.ts';
+import { keepNewest, lastChangedAt, type SourceChange } from './source-changes.ts';
+import { targetOf } from './targets.ts';
 
 /** Changes as a delivery records them. */
-export interface Covered {
+export interface Changes {
   causes: Cause[];
   consumed: Consumed[];
   changedAt: number;
@@ -24,169 +27,133 @@ export interface Covered {
   immutable: string[];
 }
 
-/** A change that pods lack and that nothing is bringing them. */
-export interface Owed extends Covered {
+/** Changes that pods lack and that nothing is bringing them. */
+export interface Undelivered extends Changes {
   action: Mode['action'];
-  /** Why that is not the action asked for. */
+  /** Why that is not the action asked for, or what else there is to say of it. */
   why?: string | undefined;
 }
 
-export type Need =
+export type Finding =
   /** No pod lacks anything, and no content is new. */
-  | { need: 'nothing' }
+  | { is: 'nothing' }
   /** The pods have the change already, or will get it from a rollout that someone else began. */
-  | { need: 'watching'; covered: Covered }
+  | { is: 'arriving'; changes: Changes }
   /** We had delivered this, and someone undid it while we were down. */
-  | { need: 'taken-back'; covered: Covered }
-  | { need: 'delivery'; owed: Owed };
+  | { is: 'undone'; changes: Changes }
+  | { is: 'undelivered'; changes: Undelivered };
 
 /**
- * An ordinary change is taken to be owed while it waits, and pods are listed only when it is about to be delivered.
+ * An ordinary change is taken to be undelivered while it waits, and pods are listed only when it is about to begin.
  * Where the pods may well hold the right content already, they are asked for at once.
  */
-export function findNeed(state: AdoptedState, changes: readonly SourceChange[], observed: Observed): Need | Question {
-  const { policy, rewrittenAt, pods } = observed;
-  const earlier = deliveryStateOf(state);
+export function findUndelivered(state: WorkloadState, all: readonly SourceChange[], observed: Observed): Finding {
+  const { policy, rewrittenAt, rollout } = observed;
+  // A source that has changed back to a version which was taken back stays taken back.
+  const changes = all.filter(({ reverted, consumed }) => !reverted || !state.verdicts?.[consumed.name]?.revertedBy);
   const differing = changes.filter(({ reverted }) => !reverted);
-  const owe = (owed: readonly SourceChange[]): Need =>
-    owed.length > 0
-      ? { need: 'delivery', owed: byMeansOf(observed.rollout, owedFor(owed, earlier, observed)) }
-      : { need: 'nothing' };
-  if (changes.length === 0 || policy.mode.action === 'rerun') return owe(differing);
+  const deliver = (lacked: readonly SourceChange[]): Finding =>
+    lacked.length > 0
+      ? { is: 'undelivered', changes: byMeansOf(rollout, chooseAction(lacked, state, observed)) }
+      : { is: 'nothing' };
+  if (changes.length === 0 || policy.mode.action === 'rerun') return deliver(differing);
 
   const predatesRewrite = ({ consumed }: SourceChange): boolean =>
     (consumed.state?.writtenAt ?? 0) <= (rewrittenAt ?? -1);
   // An eviction leaves the template alone, so there is nothing of it to undo.
   if (policy.mode.action !== 'evict' && differing.length > 0 && differing.every(predatesRewrite))
-    return { need: 'taken-back', covered: cover(differing, earlier) };
+    return { is: 'undone', changes: summarize(differing, state) };
 
-  const templateChanged = state.baseline.template !== observed.template.digest;
-  if (!pods) {
-    const isOrdinary =
-      !templateChanged &&
-      !observed.pins &&
-      !observed.classes &&
-      policy.mode.action !== 'notify' &&
-      changes.every(isSingleNewContent);
-    return isOrdinary ? owe(changes) : { ask: 'pods' };
-  }
+  const templateChanged = hasTemplateChanged(state, observed);
+  const isOrdinary = !templateChanged && !observed.pins && !observed.classes && policy.mode.action !== 'notify';
+  if (!observed.pods && isOrdinary && changes.every(isSingleNewVersion)) return deliver(changes);
 
-  // Whatever the present pods hold, the next ones will read their revision's copy.
-  const isMissingFromCopy = ({ consumed, versions }: SourceChange): boolean => {
-    const held = observed.pins?.present[consumed.name];
-    return held !== undefined && held !== versions.at(-1)?.digest;
-  };
-  const living = pods.filter(({ terminating }) => !terminating);
+  const living = livingPods(observed);
   // With no pod to go by, a delivery is the safe choice. For `notify` that is so only if pods are yet to come.
-  if (living.length === 0 && !templateChanged && (policy.mode.action !== 'notify' || observed.rollout.replicas > 0))
-    return owe(differing);
+  if (living.length === 0 && !templateChanged && (policy.mode.action !== 'notify' || rollout.replicas > 0))
+    return deliver(differing);
 
-  const tieIsFresh = templateChanged && sawSourcesFirst(state, changes, observed);
-  const isLackedBy = (some: readonly PodTimes[], change: SourceChange, versions: SourceChange['versions']): boolean => {
-    const live = change.consumed.references.some(({ live }) => live);
-    const { clockSkew } = observed;
-    return some.some(
-      (pod) =>
-        !observed.classes?.[change.consumed.name]?.startedWithIt(pod.metadata.uid) &&
-        mayBeStale(pod, versions, {
-          source: change.consumed.name,
-          live,
-          clockSkew,
-          tieIsFresh: tieIsFresh && pod.current,
-        }),
+  const isTieDecided = templateChanged && sawSourcesFirst(changes, observed);
+  const mayHoldOther = (pod: Pod, { consumed }: SourceChange, timeline: Timeline): boolean =>
+    versionsOf(pod, consumed, timeline, observed, isTieDecided && pod.current ? 'after-if-tied' : 'unknown').some(
+      (digest) => digest !== timeline.at(-1)?.digest,
     );
-  };
-  // What a reverted source lacked before it changed is the last delivery's affair.
-  const lackedBy = (some: readonly PodTimes[]): SourceChange[] =>
-    changes.filter((change) => isLackedBy(some, change, change.reverted ? change.sinceBaseline : change.versions));
+  // For a source that has changed back, only the versions in between count. The last delivery sees to earlier ones.
+  const isLackedBy = (pods: readonly Pod[], change: SourceChange): boolean =>
+    pods.some((pod) => mayHoldOther(pod, change, change.reverted ? change.sinceRecorded : change.versions));
+  // Whatever the present pods hold, the next ones will read their revision's copy.
+  const isMissingFromTarget = ({ consumed, versions }: SourceChange): boolean =>
+    (targetOf(state, consumed.name, observed) ?? versions.at(-1))?.digest !== versions.at(-1)?.digest;
   const withKeysThatPodsLack = (change: SourceChange): SourceChange => {
-    const mayHoldInterim = living.some((pod) => holdsInterimContent(pod, change, observed));
-    return mayHoldInterim ? { ...change, keys: change.keysEver } : change;
+    const [, first, ...later] = change.sinceRecorded;
+    const last = later.at(-1);
+    const interim = first && last && [{ ...last, since: 0 }, { digest: '', since: first.since }, last];
+    return interim && living.some((pod) => mayHoldOther(pod, change, interim))
+      ? { ...change, keys: change.keysEver }
+      : change;
   };
 
-  const lacked = lackedBy(living).map(withKeysThatPodsLack);
-  const staying = isReplacingOldPods(earlier, templateChanged, observed)
-    ? living.filter(({ current }) => current)
-    : living;
-  const uncopied = differing.filter(
-    (change) => isMissingFromCopy(change) && !lacked.some(({ consumed }) => consumed === change.consumed),
-  );
-  if (lackedBy(staying).length > 0 || differing.some(isMissingFromCopy)) return owe([...lacked, ...uncopied]);
-  const covered = changes.filter(
-    (change) => !change.reverted || lacked.some(({ consumed }) => consumed === change.consumed),
-  );
-  return covered.length > 0 ? { need: 'watching', covered: cover(covered, earlier) } : { need: 'nothing' };
+  const staying = isReplacingOldPods(state, templateChanged, observed) ? living.filter(({ current }) => current) : living;
+  const lacked = changes.filter((change) => isLackedBy(living, change) || isMissingFromTarget(change));
+  if (changes.some((change) => isLackedBy(staying, change) || isMissingFromTarget(change)))
+    return deliver(lacked.map(withKeysThatPodsLack));
+  const arriving = changes.filter((change) => !change.reverted || lacked.includes(change));
+  return arriving.length > 0 ? { is: 'arriving', changes: summarize(arriving, state) } : { is: 'nothing' };
 }
 
-function isSingleNewContent({ sinceBaseline, versions }: SourceChange): boolean {
-  return sinceBaseline.length === 2 && !versions.slice(0, -1).some(({ digest }) => digest === versions.at(-1)?.digest);
+export function hasTemplateChanged({ template, pending }: WorkloadState, observed: Observed): boolean {
+  return template !== observed.template.digest || pending?.withTemplate === true;
 }
 
-/** Whether the pod may have read the source between its first change and its last. */
-function holdsInterimContent(
-  pod: PodTimes,
-  { sinceBaseline, consumed }: SourceChange,
-  { clockSkew }: Observed,
-): boolean {
-  const [first, last] = [sinceBaseline[1], sinceBaseline.at(-1)];
-  if (!first || !last || first === last) return false;
-  const versions = [{ digest: last.digest, since: 0 }, { digest: '', since: first.since }, last];
-  return mayBeStale(pod, versions, {
-    source: consumed.name,
-    live: consumed.references.some(({ live }) => live),
-    clockSkew,
-  });
+function isSingleNewVersion({ sinceRecorded, versions }: SourceChange): boolean {
+  return sinceRecorded.length === 2 && !versions.slice(0, -1).some(({ digest }) => digest === versions.at(-1)?.digest);
 }
 
 /** Whether the workload's controller is doing away with the pods of other templates, after an edit or an undo. */
-function isReplacingOldPods(
-  earlier: DeliveryState,
-  templateChanged: boolean,
-  { rollout, policy, pods = [] }: Observed,
-): boolean {
+function isReplacingOldPods(state: WorkloadState, templateChanged: boolean, observed: Observed): boolean {
   // A paused rollout leaves them behind. Another template would not reach them either, but the other actions do.
-  if (waitsForPerson(rollout.phase)) return templateChanged && policy.mode.action === 'restart';
-  return (
-    templateChanged ||
-    ((earlier.name === 'TakenBack' || earlier.name === 'RolledBack') && pods.some(({ current }) => current))
-  );
+  if (waitsForPerson(observed.rollout.phase)) return templateChanged && observed.policy.mode.action === 'restart';
+  const { delivery } = state;
+  const wentBack = delivery?.phase === 'Undone' || revertedSources(state).length > 0;
+  return templateChanged || (wentBack && livingPods(observed).some(({ current }) => current));
 }
 
 /** The one place where having seen an event matters: creation times are whole seconds, and usually tie. */
-function sawSourcesFirst({ noticed }: AdoptedState, changes: readonly SourceChange[], { template }: Observed): boolean {
+function sawSourcesFirst(changes: readonly SourceChange[], { template, noticed }: Observed): boolean {
   return changes.every(
     ({ consumed: { state } }) => (state?.seenAt ?? noticed?.lastAt ?? Infinity) <= (template.seenAt ?? -Infinity),
   );
 }
 
-/** A new delivery replaces the last, so it takes over what pods may still lack of that one. */
-function cover(changes: readonly SourceChange[], earlier: DeliveryState): Covered {
-  const { history, cachedOn = {} } = earlier.name === 'Current' ? {} : earlier.delivery;
-  const versions = changes.map(({ consumed, versions }) => [consumed.name, keepNewest(versions)] as const);
+function summarize(changes: readonly SourceChange[], { delivery }: WorkloadState): Changes {
   return {
     causes: changes.map(({ consumed, keys }) => ({ source: consumed.name, keys })),
     consumed: changes.map(({ consumed }) => consumed),
     changedAt: lastChangedAt(changes),
-    history: { ...history, ...Object.fromEntries(versions) },
-    immutable: changes.flatMap(({ consumed: { name }, immutable }) => (immutable || name in cachedOn ? name : [])),
+    history: Object.fromEntries(changes.map(({ consumed, versions }) => [consumed.name, keepNewest(versions)])),
+    immutable: changes.flatMap(({ consumed: { name }, immutable }) =>
+      immutable || delivery?.cachedOn?.[name] ? name : [],
+    ),
   };
 }
 
-function owedFor(
-  changes: readonly SourceChange[],
-  earlier: DeliveryState,
-  { policy, pins, pods = [] }: Observed,
-): Owed {
-  const covered = cover(changes, earlier);
-  const owed = {
-    ...covered,
-    ...actionFor(policy.mode, changes.flatMap(referencesBehind), covered.immutable.length > 0),
+function chooseAction(lacked: readonly SourceChange[], state: WorkloadState, observed: Observed): Undelivered {
+  const { policy, pins, pods = [] } = observed;
+  const summary = summarize(lacked, state);
+  const references = lacked.flatMap(referencesBehind);
+  const changes = { ...summary, ...actionFor(policy.mode, references, summary.immutable.length > 0) };
+  if (!isHot(changes.action)) return changes;
+
+  const rewritable = new Set(pins?.copies.filter(({ isRewritable }) => isRewritable).map(({ name }) => name));
+  const isFrozen = (pod: Pod, source: string): boolean => {
+    const copy = pod.reads[source]?.copy;
+    return copy !== undefined && !(pins?.sources[source] && rewritable.has(copy.name) && copy.hasEveryKey);
   };
-  const isLeftOnCopy = ({ name }: Consumed): boolean =>
-    !pins?.sources.includes(name) && pods.some(({ copies }) => copies?.[name]);
-  if (isHot(owed.action) && owed.consumed.some(isLeftOnCopy))
-    return { ...owed, action: 'restart', why: 'its pods still read a copy from when it was pinned' };
-  if (earlier.name === 'Current' || !isHot(owed.action)) return owed;
-  if (isHot(earlier.delivery.action)) return { ...owed, causes: mergeCauses(owed.causes, earlier.delivery.causes) };
-  return isUnderWay(earlier) ? owed : { ...owed, action: 'restart', why: 'some pods still lack an earlier change' };
+  if (pods.some((pod) => changes.causes.some(({ source }) => isFrozen(pod, source))))
+    return { ...changes, action: 'restart', why: 'its pods read a copy that a reload does not write to' };
+  const { delivery } = state;
+  const isLeftUnfinished = delivery && !isSettled(delivery) && !isUnderWay(delivery) && !isRollback(delivery);
+  return isLeftUnfinished && !isHot(delivery.action)
+    ? { ...changes, action: 'restart', why: 'some pods still lack an earlier change' }
+    : changes;
 }

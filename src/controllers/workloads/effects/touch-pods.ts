@@ -1,24 +1,23 @@
 // Carries out what `step` has decided to do to pods: the steps of a reload, or one eviction.
+import type { Delivery } from '../../../delivery/workload-state/state.ts';
+import type { PodEffect, ReloadStep } from '../decide/progress.ts';
+import type { Observed, Pod } from '../observe/observed.ts';
 import { referencesBehind } from '../../../delivery/changes.ts';
 import { afterStep, type CallResult, PROGRESS } from '../../../delivery/pod-progress.ts';
-import { annotatePod, type OwnedPod } from '../../../delivery/pods.ts';
+import { annotatePod } from '../../../delivery/pods.ts';
 import { FINGERPRINT } from '../../../delivery/record.ts';
 import type { Client } from '../../../kube/client.ts';
 import { hasStatus } from '../../../kube/errors.ts';
 import { disruptionBudgets, pathOf, pods as podResource } from '../../../kube/resources.ts';
 import { matchesSelector } from '../../../kube/selectors.ts';
 import type { Runtime } from '../../controller.ts';
-import type { Answers, Observed } from '../observe/observed.ts';
-import type { Delivery } from '../../../delivery/workload-state/states.ts';
 import { fetchCallSecrets } from './call-secrets.ts';
 import { callPod, signalPod } from './call.ts';
-import type { PodEffect } from '../decide/progress.ts';
-import type { ReloadStep } from '../decide/reload-plan.ts';
 
 type Tools = Pick<Runtime, 'clock' | 'guardWrite'> & { client: Client };
 
 /** Returns what is known afterwards. */
-export async function touchPods(effect: PodEffect, observed: Observed, tools: Tools): Promise<Answers> {
+export async function touchPods(effect: PodEffect, observed: Observed, tools: Tools): Promise<Pick<Observed, 'pods' | 'refusingBudgets'>> {
   const { pods = [] } = observed;
   if (effect.type === 'evict') {
     const refusingBudgets = await evict(tools.client, effect.pod);
@@ -35,7 +34,7 @@ export async function touchPods(effect: PodEffect, observed: Observed, tools: To
 }
 
 /** Returns the budgets that forbid it, or undefined if the pod is on its way out. */
-async function evict(client: Client, { metadata }: OwnedPod): Promise<Answers['refusingBudgets']> {
+async function evict(client: Client, { metadata }: Pod): Promise<Observed['refusingBudgets']> {
   const { name, namespace, uid, labels } = metadata;
   const body = {
     apiVersion: 'policy/v1',
@@ -63,7 +62,7 @@ async function takeStep(
   delivery: Delivery,
   observed: Observed,
   tools: Tools,
-): Promise<OwnedPod | undefined> {
+): Promise<Pod | undefined> {
   const result = step === 'call' ? await tell(pod, delivery, observed, tools) : undefined;
   const annotations = {
     [FINGERPRINT]: progress.id,
@@ -74,7 +73,7 @@ async function takeStep(
 }
 
 async function tell(
-  pod: OwnedPod,
+  pod: Pod,
   { causes }: Delivery,
   { policy: { mode, call = {} }, consumption }: Observed,
   tools: Tools,

@@ -10,6 +10,8 @@ export const rollouts = defineResource<KubeObject & { spec?: unknown; status?: u
   'rollouts',
 );
 
+export const experiments = defineResource('argoproj.io/v1alpha1', 'Experiment', 'experiments');
+
 /** The CRD checks little, so a field that makes no sense reads as absent. */
 const lenient = <Schema extends z.ZodType>(schema: Schema): z.ZodCatch<z.ZodOptional<Schema>> =>
   schema.optional().catch(undefined);
@@ -20,6 +22,12 @@ const rolloutSchema = z.object({
       replicas: lenient(z.int()),
       paused: lenient(z.boolean()),
       selector: lenient(z.looseObject({})),
+      strategy: lenient(
+        z.object({
+          canary: lenient(z.object({ steps: lenient(z.array(z.object({ pause: lenient(z.looseObject({})) }))) })),
+          blueGreen: lenient(z.object({ autoPromotionEnabled: lenient(z.boolean()) })),
+        }),
+      ),
       template: lenient(z.looseObject({})),
       workloadRef: lenient(
         z.object({ apiVersion: z.string().catch('apps/v1'), kind: z.string().catch(''), name: z.string().catch('') }),
@@ -34,11 +42,14 @@ const rolloutSchema = z.object({
       observedGeneration: lenient(z.string()),
       workloadObservedGeneration: lenient(z.string()),
       currentPodHash: lenient(z.string()),
+      stableRS: lenient(z.string()),
+      currentStepIndex: lenient(z.int()),
+      pauseConditions: lenient(z.array(z.object({ reason: z.string() }))),
     }),
   ),
 });
 
-/** A canary that rests at a step is `Paused` to Argo. Here it is still progressing, and keeps its place under the cap. */
+/** A canary that rests at a step is `Paused` to Argo. Here it is still progressing. */
 const PHASES: Record<string, RolloutPhase> = { Healthy: 'done', Degraded: 'failed' };
 
 export const argoRollout: WorkloadKind = {
@@ -65,12 +76,22 @@ export const argoRollout: WorkloadKind = {
         readyReplicas: status?.readyReplicas ?? 0,
         stopsOldPodFirst: false,
         aborted: status?.abort,
+        awaitsPromotion: awaitsPromotion({ spec, status }),
+        isPromoted: status?.stableRS !== undefined && status.stableRS === status.currentPodHash,
         podHash: status?.currentPodHash,
       },
     };
   },
   // The server fills in defaults on a ReplicaSet's template and not on a Rollout's, so the two never compare equal.
   podHashLabel: 'rollouts-pod-template-hash',
-  // Unlike a new template, this does not reset a canary.
-  evictionPatch: (time) => ({ restartAt: time }),
+  runsTemplatesIn: experiments,
 };
+
+/** A pause with a duration ends by itself. Any other, as after an inconclusive analysis, takes a person. */
+function awaitsPromotion({ spec, status }: z.infer<typeof rolloutSchema>): boolean {
+  const { canary, blueGreen } = spec?.strategy ?? {};
+  return (status?.pauseConditions ?? []).some(({ reason }) => {
+    if (reason === 'BlueGreenPause') return blueGreen?.autoPromotionEnabled === false;
+    return reason !== 'CanaryPauseStep' || canary?.steps?.[status?.currentStepIndex ?? 0]?.pause?.duration === undefined;
+  });
+}

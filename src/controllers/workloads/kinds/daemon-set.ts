@@ -7,6 +7,7 @@ import type { WorkloadKind } from './kind.ts';
 export const daemonSet: WorkloadKind<Stored<DaemonSet>> = {
   resource: daemonSets,
   revisions: 'ControllerRevision',
+  statusStoresAnnotations: true,
   peerFeatures: ['wave'],
   partsOf({ spec, status }) {
     const { phase, observedGeneration, replicas } = daemonSetRollout({ spec, status });

@@ -9,6 +9,7 @@ export const deployment: WorkloadKind<Stored<Deployment>> = {
   resource: deployments,
   revisions: 'ReplicaSet',
   hasProgressDeadline: true,
+  statusStoresAnnotations: true,
   peerFeatures: ['wave', 'pause-period'],
   partsOf({ spec, status }) {
     const { phase, observedGeneration, replicas } = deploymentRollout({ spec, status });

@@ -19,6 +19,12 @@ export interface RolloutStatus {
   cannotCreatePods?: string | undefined;
   /** Someone, or an analysis, has rejected the present template. A change to the template would try it again. */
   aborted?: boolean | undefined;
+  /** The rollout goes on only when a person promotes it. */
+  awaitsPromotion?: boolean | undefined;
+  /** The present template is the stable one, so any other, even the one before, would be a new release. */
+  isPromoted?: boolean | undefined;
+  /** A StatefulSet makes its pods below this ordinal from an older revision. */
+  firstUpdatedOrdinal?: number | undefined;
   /** What the controller labels the pods of the present template with, for a kind with a `podHashLabel`. */
   podHash?: string | undefined;
   /** In a phase that waits for a person: why, and what to do, where the usual words would not fit. */
@@ -96,8 +102,10 @@ export interface WorkloadKind<T extends KubeObject = KubeObject> {
   stopsAtUnreadyPod?: true;
   /** Its controller may call a rollout done while pods of the old template still run. */
   keepsOldPods?: true | undefined;
-  /** The patch to its spec that has its own controller evict every pod that is older than `time`. */
-  evictionPatch?(time: string): object;
+  /** A patch to its status stores annotations, and cannot change its template. */
+  statusStoresAnnotations?: true;
+  /** A kind that it controls, and that runs its templates in ReplicaSets of its own. */
+  runsTemplatesIn?: Resource;
   /** For a kind that runs to completion: the Job that runs it once more. */
   nextJob?(object: T): NewJob | undefined;
 

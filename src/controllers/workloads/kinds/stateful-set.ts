@@ -8,14 +8,16 @@ export const statefulSet: WorkloadKind<Stored<StatefulSet>> = {
   resource: statefulSets,
   revisions: 'ControllerRevision',
   stopsAtUnreadyPod: true,
+  statusStoresAnnotations: true,
   peerFeatures: ['wave'],
   partsOf({ spec, status }) {
     const { phase, observedGeneration, replicas } = statefulSetRollout({ spec, status });
     const readyReplicas = status?.readyReplicas ?? 0;
+    const firstUpdatedOrdinal = (spec?.ordinals?.start ?? 0) + (spec?.updateStrategy?.rollingUpdate?.partition ?? 0);
     return {
       template: spec?.template,
       selector: spec?.selector,
-      rollout: { phase, observedGeneration, replicas, readyReplicas, stopsOldPodFirst: true },
+      rollout: { phase, observedGeneration, replicas, readyReplicas, stopsOldPodFirst: true, firstUpdatedOrdinal },
     };
   },
 };

@@ -1,137 +1,145 @@
-// How copies are named, found and written. Each revision has its own, and a workload has one more for each source: the
-// last good one, which it owns itself, and which no pod reads.
+// A copy stores one version of a source for one workload. It has a label for each revision whose new pods get it.
+import { createHash } from 'node:crypto';
 import type { View } from '../../../engine/view.ts';
-import type { Client } from '../../../kube/client.ts';
-import { ExplainedError, messageOf, unlessStatus } from '../../../kube/errors.ts';
-import { cutName, formatTime, type Metadata } from '../../../kube/objects.ts';
-import {
-  copiesTerm,
-  COPY_OF,
-  COPY_REVISION,
-  COPY_TEMPLATE,
-  COPY_UPDATED_AT,
-  COPY_WORKLOAD,
-  isCopy,
-} from '../../../sources/copy-marks.ts';
+import { cutName, type Metadata } from '../../../kube/objects.ts';
+import { compareText } from '../../../kube/ordering.ts';
+import type { Consumed } from '../../../sources/consumption.ts';
+import { COPY_FOR, COPY_OF, COPY_RELOADED, COPY_WORKLOAD_NAME } from '../../../sources/copy-marks.ts';
+import type { DigestKey } from '../../../sources/key.ts';
 import { sourceMetadata } from '../../../sources/metadata.ts';
-import {
-  type SourceId,
-  sourceName,
-  type SourceObject,
-  sourceResources,
-  splitList,
-} from '../../../sources/reference.ts';
+import { SOURCE_KINDS, type SourceId, type SourceKind, splitList } from '../../../sources/reference.ts';
 import type { Workload } from '../workload.ts';
-import { type Revision, revisionIdOf } from './revisions.ts';
 
 /** On a pod: `configmap/app=NAME-OF-COPY`, for each source that it reads from a copy. */
 export const PINNED = 'knockon.dev/pinned';
-export const LAST_GOOD = 'last-good';
-
-export type Content = Pick<SourceObject, 'data' | 'binaryData'>;
+const BINDING = 'pin.knockon.dev/';
 
 export interface Copy extends SourceId {
-  /** An eviction gives a revision a further copy. New pods get the one with the highest serial. */
+  uid: string;
+  resourceVersion: string;
+  createdAt: number;
+  /** Like `configmap/app`. */
+  source: string;
+  /** Whether a hot reload may write to it. Such a copy is never the good version. */
+  isRewritable: boolean;
+  bindings: Binding[];
+}
+
+/** Says that the new pods of a revision get this copy for a source. Of several, the highest serial counts. */
+export interface Binding {
+  /** From `bindingId`. */
+  id: string;
   serial: number;
+  /** The label that says so. */
+  label: string;
 }
 
-/** The name holds nothing of the content. `revision` is a revision's id, or `LAST_GOOD`. */
-export function copyOf(source: SourceId, workloadUid: string, revision: string, serial = 0): Copy {
-  const hash = revisionIdOf(workloadUid, `${revision}/${source.name}`).slice(0, 10);
-  return {
-    ...source,
-    serial,
-    name: `${cutName(source.name, 200)}-${revision === LAST_GOOD ? 'good-' : ''}${hash}-${serial}`,
-  };
+/** What a copy holds of one source. */
+export interface CopyVersion {
+  name: string;
+  /** It compares with the digests in a record. */
+  digest: string;
+  updatedAt?: number | undefined;
+  /** Whether it was made with all the keys that count now, and whether pods of the present template could start on it. */
+  hasEveryKey: boolean;
+  hasRequiredKeys: boolean;
 }
 
-/** A workload's copies of one source, highest serial first. An object without our labels is not among them. */
-export function findCopies(
-  view: View,
-  source: SourceId,
+export interface PinnedSource {
+  consumed: Consumed;
+  /** The keys that a new copy gets. Absent: all. */
+  keys: readonly string[] | undefined;
+  /** Where the pod spec first names it, which stays the same when it is renamed. */
+  place: number;
+  /** Absent while the source, or a key that pods need, is missing. Its copy may not exist yet. */
+  newest: CopyVersion | undefined;
+  /** The copy that new pods of the present template get. */
+  bound: (Copy & { serial: number }) | undefined;
+  /** The copies that the record names, that are bound, or that are the newest, by name. */
+  versions: ReadonlyMap<string, CopyVersion>;
+  /** The keys that the policy ignores, and the copies in which they differ from the source. */
+  ignored: { keys: readonly string[]; outdated: readonly Copy[] };
+}
+
+export interface Pins {
+  /** The id of the present template's revision. Undefined until an Argo Rollout's controller has said. */
+  revision: string | undefined;
+  sources: Readonly<Record<string, PinnedSource>>;
+  copies: readonly Copy[];
+}
+
+/** Those that an earlier workload of the same name left behind count too, unless they are being garbage collected. */
+export function findCopies(view: View, workload: Workload): Copy[] {
+  const { uid, namespace } = workload.metadata;
+  return SOURCE_KINDS.flatMap((kind) => {
+    const [own, namesakes] = [uid, workloadNameHash(workload)].map((term) =>
+      view.list(sourceMetadata[kind], { namespace, term }).map(({ metadata }) => metadata),
+    );
+    const orphans = namesakes?.filter(({ labels, ownerReferences }) => labels?.[COPY_FOR] !== uid && !ownerReferences);
+    return [...(own ?? []), ...(orphans ?? [])].map((metadata) => describeCopy(kind, metadata));
+  });
+}
+
+function describeCopy(kind: SourceKind, metadata: Metadata): Copy {
+  const { name, namespace = '', uid, resourceVersion, labels = {}, annotations, creationTimestamp = '' } = metadata;
+  const source = `${kind.toLowerCase()}/${annotations?.[COPY_OF]}`;
+  const bindings = Object.entries(labels).flatMap(([label, value]): Binding | [] => {
+    if (label.startsWith(BINDING)) return { id: label.slice(BINDING.length), serial: Number(value) || 0, label };
+    // Format 1 made a copy for each revision, and ended its name with the serial.
+    if (label !== 'knockon.dev/template' || !value) return [];
+    return { id: bindingId(value, source), serial: Number(name.split('-').at(-1)) || 0, label };
+  });
+  const isRewritable = COPY_RELOADED in labels || (labels['knockon.dev/revision'] ?? 'last-good') !== 'last-good';
+  const createdAt = Date.parse(creationTimestamp) || 0;
+  return { kind, name, namespace, uid, resourceVersion, createdAt, source, isRewritable, bindings };
+}
+
+/** For each binding, the copy that counts and its serial. */
+export function boundCopies(copies: readonly Copy[]): Map<string, Copy & { serial: number }> {
+  const bound = new Map<string, Copy & { serial: number }>();
+  for (const copy of [...copies].sort((a, b) => compareText(a.name, b.name)))
+    for (const { id, serial } of copy.bindings)
+      if (serial > (bound.get(id)?.serial ?? -1)) bound.set(id, { ...copy, serial });
+  return bound;
+}
+
+export function bindingId(revision: string, source: string): string {
+  return `${revisionPrefix(revision)}${hash(source)}`;
+}
+
+/** What the ids of all of a revision's bindings begin with. */
+export function revisionPrefix(revision: string): string {
+  return `${hash(revision)}-`;
+}
+
+export function bindingLabel(id: string): string {
+  return BINDING + id;
+}
+
+/** The labels by which a workload's copies are found. */
+export function labelsFor(workload: Workload): Record<string, string> {
+  return { [COPY_FOR]: workload.metadata.uid, [COPY_WORKLOAD_NAME]: workloadNameHash(workload) };
+}
+
+/** `what` is a version's digest, or for a rewritable copy its revision. The name tells nothing of the content. */
+export function copyName(
+  key: DigestKey,
   workloadUid: string,
-): (Copy & { revision: string; templateId: string })[] {
-  const term = copiesTerm(workloadUid, copyOf(source, workloadUid, LAST_GOOD).name);
-  return view
-    .list(sourceMetadata[source.kind], { namespace: source.namespace, term })
-    .flatMap(({ metadata: { name, labels = {} } }) => {
-      const [revision = '', templateId = ''] = [labels[COPY_REVISION], labels[COPY_TEMPLATE]];
-      const copy = copyOf(source, workloadUid, revision, Number(name.slice(name.lastIndexOf('-') + 1)));
-      return copy.name === name ? { ...copy, revision, templateId } : [];
-    })
-    .sort((a, b) => b.serial - a.serial);
+  { consumed: { name, source, selection }, keys }: Pick<PinnedSource, 'consumed' | 'keys'>,
+  what: string,
+): string {
+  const digest = key.digest('copy', workloadUid, name, what, JSON.stringify([keys, selection.keys, selection.except]));
+  return `${cutName(source.name, 200)}-${digest.slice(0, 12)}`;
 }
 
 export function copiesOfPod({ annotations }: Pick<Metadata, 'annotations'>): Map<string, string> {
   return new Map(splitList(annotations?.[PINNED]).map((entry) => entry.split('=', 2) as [string, string]));
 }
 
-/** Undefined `revision` makes the last good copy. An existing copy is left as it is, and a stranger's object is an error. */
-export async function createCopy(
-  client: Client,
-  workload: Workload,
-  source: SourceId,
-  content: Content,
-  revision: Pick<Revision, 'id' | 'templateId' | 'asOwner'> | undefined,
-  serial = 0,
-): Promise<Copy> {
-  const { uid, name: workloadName } = workload.metadata;
-  const copy = copyOf(source, uid, revision?.id ?? LAST_GOOD, serial);
-  const resource = sourceResources[source.kind];
-  const { apiVersion, kind } = workload.kind.resource;
-  const metadata = {
-    name: copy.name,
-    namespace: copy.namespace,
-    // None of the source's own labels or annotations, on which other tools act.
-    labels: {
-      [COPY_WORKLOAD]: uid,
-      [COPY_REVISION]: revision?.id ?? LAST_GOOD,
-      [COPY_TEMPLATE]: revision?.templateId ?? '',
-    },
-    annotations: { [COPY_OF]: source.name },
-    ownerReferences: [revision?.asOwner ?? { apiVersion, kind, name: workloadName, uid }],
-  };
-  const manifest = {
-    apiVersion: 'v1',
-    kind: source.kind,
-    metadata,
-    data: content.data,
-    binaryData: content.binaryData,
-  };
-  if (await unlessStatus(client.create(resource, manifest, { metadataOnly: true }), 409)) return copy;
-  const existing = await client.get(resource, copy, { metadataOnly: true });
-  if (existing?.metadata.labels?.[COPY_WORKLOAD] === uid) return copy;
-  throw new ExplainedError(`${sourceName(copy, copy.namespace)} exists and is not knockon's; delete it`);
+function workloadNameHash({ kind, metadata }: Workload): string {
+  return hash(`${kind.resource.kind}/${metadata.name}`);
 }
 
-/** Replaces a copy's content, or only the keys that `only` picks. With `at`, pods made until then count as lacking it. */
-export async function updateCopy(
-  client: Client,
-  copy: SourceId,
-  content: Content,
-  { at, only = () => true }: { at?: number; only?: (key: string) => boolean },
-): Promise<void> {
-  const resource = sourceResources[copy.kind];
-  const live = await client.get(resource, copy);
-  if (!live || !isCopy(live.metadata)) return;
-  const changes = (field: keyof Content): Record<string, string | null> | undefined => {
-    const [was = {}, is = {}] = [live[field], content[field]];
-    const keys = Object.keys({ ...was, ...is }).filter((key) => only(key) && was[key] !== is[key]);
-    return keys.length > 0
-      ? Object.fromEntries(keys.map((key) => [key, Object.hasOwn(is, key) ? (is[key] ?? null) : null]))
-      : undefined;
-  };
-  const [data, binaryData] = [changes('data'), changes('binaryData')];
-  if (!data && !binaryData) return;
-  const annotations = at === undefined ? undefined : { [COPY_UPDATED_AT]: formatTime(at) };
-  await client.patch(
-    resource,
-    copy,
-    { metadata: { resourceVersion: live.metadata.resourceVersion, annotations }, data, binaryData },
-    { metadataOnly: true },
-  );
-}
-
-export function describeNotPinned(what: string, error: unknown): string {
-  return `knockon cannot copy ${what}, so new pods read the source itself: ${messageOf(error)}`;
+function hash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
 }

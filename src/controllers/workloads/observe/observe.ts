@@ -1,4 +1,5 @@
 // Gathers what `step` decides on, from the operator's caches or from a command's snapshot.
+import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { pauseHolding } from '../../../delivery/pause.ts';
 import { hasEnded, listPods, type OwnedPod, type PodReader } from '../../../delivery/pods.ts';
 import type { View } from '../../../engine/view.ts';
@@ -15,10 +16,9 @@ import { groupKindOf } from '../kinds/kind.ts';
 import type { Managed, Scope } from '../managed.ts';
 import { referencesOf } from '../references.ts';
 import type { Answers, Observed } from './observed.ts';
-import { deliveryStateOf, type WorkloadState } from '../../../delivery/workload-state/states.ts';
 import type { Workload } from '../workload.ts';
 
-export interface Surroundings extends Scope, Pick<Observed, 'now' | 'clockSkew'> {
+export interface Surroundings extends Scope, Pick<Observed, 'now' | 'serverNow'> {
   view: View;
   /** The same cache, without subscribing. */
   peek: View;
@@ -28,21 +28,21 @@ export interface Surroundings extends Scope, Pick<Observed, 'now' | 'clockSkew'>
 /** All that costs no request, beyond fetching a source that has changed. Rotations are seen only with `podsForMounts`. */
 export async function observe(
   managed: Managed,
-  state: WorkloadState,
+  state: WorkloadState | undefined,
   surroundings: Surroundings,
   podsForMounts?: PodsForMounts,
 ): Promise<Observed> {
   const { workload, holder, policy, template } = managed;
-  const { view, sources, settings, now, clockSkew } = surroundings;
+  const { view, sources, settings, now, serverNow } = surroundings;
   const { key } = sources;
-  const { uid, namespace } = workload.metadata;
+  const { uid, namespace = '' } = workload.metadata;
   const references = referencesOf(managed, state, view, surroundings);
   const csi = await observeClasses(references, {
     managed,
     state,
     view,
     key,
-    now: now + clockSkew,
+    now: serverNow,
     listPods: podsForMounts,
   });
   const consumption = [...(await readConsumption(sources, view, references, namespace)), ...(csi?.consumption ?? [])];
@@ -52,11 +52,12 @@ export async function observe(
   const job = launchedJobOf(workload, state, surroundings);
   return {
     now,
-    clockSkew,
+    serverNow,
     settings,
     key,
     kind: workload.kind,
     uid,
+    namespace,
     policy,
     template,
     generation: holder.metadata.generation,
@@ -76,12 +77,12 @@ export async function observe(
 export async function listPodsOf(
   reader: PodReader,
   managed: Managed,
-  state: WorkloadState,
+  state: WorkloadState | undefined,
   surroundings: Surroundings,
 ): Promise<OwnedPod[]> {
   const { workload, holder, template } = managed;
   const { kind, metadata, rollout } = workload;
-  if (kind.described) return listDescribedPods(reader, managed, surroundings.clockSkew);
+  if (kind.described) return listDescribedPods(reader, managed, surroundings.serverNow - surroundings.now);
   if (workload.run) {
     const job = launchedJobOf(workload, state, surroundings);
     return job
@@ -89,7 +90,7 @@ export async function listPodsOf(
       : [];
   }
   const selector = workload.selector ?? holder.selector;
-  const found = await listPods(reader, { revisions: kind.revisions, metadata, selector, template });
+  const found = await listPods(reader, { revisions: kind.revisions, metadata, selector, template, withFailed: true });
   const isUpToDate = rollout.observedGeneration === holder.metadata.generation;
   const { podHashLabel } = kind;
   if (!podHashLabel) return found;
@@ -115,11 +116,11 @@ export async function listSourceUsers(client: Client, namespace = ''): Promise<N
 
 function launchedJobOf(
   { metadata }: Workload,
-  state: WorkloadState,
+  state: WorkloadState | undefined,
   { watches, view }: Surroundings,
 ): Workload | undefined {
-  const last = deliveryStateOf(state);
+  const delivery = state?.delivery;
   const watch = watches.get(groupKindOf(jobs));
-  if (!watch || last.name === 'Current' || last.delivery.action !== 'rerun') return undefined;
-  return view.get(watch, { namespace: metadata.namespace, name: launchedJobName(metadata.name, last.delivery) });
+  if (!watch || delivery?.action !== 'rerun' || isSettled(delivery)) return undefined;
+  return view.get(watch, { namespace: metadata.namespace, name: launchedJobName(metadata.name, delivery) });
 }

@@ -1,6 +1,9 @@
 import type { PodDisruptionBudget } from 'kubernetes-types/policy/v1.js';
 import type { OwnedPod } from '../../../delivery/pods.ts';
-import type { Action, Cause, ClassObject } from '../../../delivery/record.ts';
+import type { Noticed } from '../../../delivery/quiet.ts';
+import type { Cause } from '../../../delivery/record.ts';
+import type { Explanation } from '../../../delivery/workload-state/reasons.ts';
+import type { Action, ClassObject } from '../../../delivery/workload-state/state.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
 import type { DigestKey } from '../../../sources/key.ts';
 import type { ClassMetadata } from '../../../sources/metadata.ts';
@@ -8,19 +11,19 @@ import type { Settings } from '../../settings.ts';
 import type { RolloutStatus, RunStatus, WorkloadKind } from '../kinds/kind.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Template } from '../workload.ts';
-import type { Explanation, Wait } from '../decide/holds.ts';
-import type { Owed } from '../decide/undelivered.ts';
+import type { CopyVersion, Pins } from './copies.ts';
 
 /** All that `step` knows of one workload and its surroundings. */
 export interface Observed extends Answers {
   now: number;
-  /** How far the API server's clock is ahead of ours. */
-  clockSkew: number;
+  /** The same moment by the API server's clock, which dates pods and sources. */
+  serverNow: number;
   settings: Settings;
   key: DigestKey;
 
   kind: WorkloadKind;
   uid: string;
+  namespace: string;
   policy: Policy;
   template: Template;
   /** Of the object that holds the template. */
@@ -37,37 +40,35 @@ export interface Observed extends Answers {
   patterns: string | undefined;
   /** Why deliveries are paused, if they are. Only a workload that asks is woken when that changes. */
   pausedBy: () => string | undefined;
+  /** What the last step noticed. It is kept only in memory: without it a quiet period begins again. */
+  noticed?: NoticedChange | undefined;
 
   /** Absent for a workload that is not pinned, and has no copies left from when it was. */
   pins?: Pins | undefined;
   /** Absent for a workload that follows no SecretProviderClass. */
-  classes?: Classes | undefined;
+  classes?: Readonly<Record<string, ObservedClass>> | undefined;
   /** A digest of the Warnings about its annotations. */
   warned?: string | undefined;
   /** On adoption: a change that fell between Reloader's or Wave's last run and our first. */
   missedChange?: { causes: Cause[]; changedAt: number } | undefined;
   /** The Job that the last delivery launched, if it still exists. */
   launchedJob?: { name: string; phase: RunStatus['phase'] } | undefined;
-  /** When its pods were last asked for. */
-  podsListedAt?: number | undefined;
-  /** If so, asking for the pods again costs no request. */
-  podsCanBeWatched?: boolean;
+
   /** A request that the API server has refused or altered, and when to try it again. */
   refusal?: { why: Explanation; retryAt: number } | undefined;
+  /** The budgets that have just refused an eviction. */
+  refusingBudgets?: readonly PodDisruptionBudget[];
+  /** Set if a copy has just been refused. */
+  copyRefusal?: 'quota' | 'other';
 }
 
-/** A workload's pinned copies, by the name of their source. The digests are like those in a record. */
-export interface Pins {
-  /** The sources that are to be pinned. */
-  sources: readonly string[];
-  /** What a new pod of the present template would get. */
-  present: Readonly<Record<string, string>>;
-  /** What a rollback would go back to. */
-  good: Readonly<Record<string, string>>;
-}
+/** When the waiting content was first and last seen to move. */
+export type NoticedChange = Noticed & { content: string; isMissing: boolean };
 
-/** By the name of the source. */
-export type Classes = Readonly<Record<string, ObservedClass>>;
+export interface Pod extends OwnedPod {
+  /** For each source that its own spec names: the containers that get it, and the copy that stands in for it. */
+  reads: Readonly<Record<string, { containers: string[]; copy?: CopyVersion | undefined }>>;
+}
 
 export interface ObservedClass {
   /** What the record is to keep. */
@@ -83,20 +84,56 @@ export interface ObservedClass {
   settlesAt: number;
 }
 
-/** Facts that cost a request, or a place in a line. They are absent until `step` has asked for them. */
-export interface Answers {
-  pods?: readonly OwnedPod[];
-  /** For each pod of the namespace that is on a node: the sources that it uses. */
-  sourceUsers?: readonly { uid: string; node: string; sources: readonly string[]; isLeaving?: boolean }[];
-  /** What the delivery must wait for among other workloads, if anything. */
-  turn?: { wait: Wait | undefined };
-  /** The budgets that have just refused an eviction. */
-  refusingBudgets?: readonly PodDisruptionBudget[];
+/** Why a change is not delivered yet. A wait with no explanation is too short to be worth a write. */
+export interface Wait {
+  why?: Explanation | undefined;
+  /** When to look again, if no watch will tell us. */
+  requeueAfterMs?: number | undefined;
+  /** Set if it holds only these sources. If they are pinned, changes to the others go ahead. */
+  sources?: readonly string[] | undefined;
 }
 
-/** What `step` returns when it cannot decide yet. It is called again, on the same state, with the answer. */
-export type Question =
-  { ask: 'pods' } | { ask: 'sourceUsers' } | { ask: 'turn'; owed: Owed & { action: Action }; waitingSince: number };
+/** Facts that cost a request, or a place in a line. They are absent until `step` has asked for them. */
+export interface Answers {
+  pods?: readonly Pod[];
+  /** For each pod of the namespace that is on a node: the sources that it uses. */
+  sourceUsers?: readonly { uid: string; node: string; sources: readonly string[]; isLeaving?: boolean }[];
+  /** The ids of the workload's ReplicaSets or ControllerRevisions. */
+  revisions?: readonly string[];
+  /** What a delivery must wait for among other workloads, by the `id` of the question. */
+  turns?: Readonly<Record<string, Wait | undefined>>;
+}
+
+export interface TurnRequest {
+  id: string;
+  action: Action;
+  consumed: readonly Consumed[];
+  waitingSince: number;
+}
+
+/** Thrown inside `step`, which returns it. `step` is then called again, on the same state, with the answer. */
+export class Question extends Error {
+  readonly about: 'pods' | 'sourceUsers' | 'revisions' | TurnRequest;
+
+  constructor(about: Question['about']) {
+    super();
+    this.about = about;
+  }
+}
+
+export function ask<Fact extends 'pods' | 'sourceUsers' | 'revisions'>(
+  observed: Observed,
+  fact: Fact,
+): NonNullable<Observed[Fact]> {
+  const answer = observed[fact];
+  if (!answer) throw new Question(fact);
+  return answer;
+}
+
+/** The pods that are neither being deleted nor in the phase Failed. */
+export function livingPods(observed: Observed): Pod[] {
+  return ask(observed, 'pods').filter(({ terminating, ended }) => !terminating && !ended);
+}
 
 export function recordedClasses({ classes }: Observed): Record<string, ClassObject[]> | undefined {
   const seen = Object.entries(classes ?? {}).filter(([, { objects }]) => objects.length > 0);

@@ -1,94 +1,163 @@
-// What a workload's copies hold, as digests that compare with those of its sources.
+// What a workload's copies hold, and which of them each pod reads.
 import { entryOf } from '../../../delivery/changes.ts';
 import type { OwnedPod } from '../../../delivery/pods.ts';
-import { isObjectName } from '../../../kube/objects.ts';
+import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
+import type { View } from '../../../engine/view.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
-import { sourceMetadata } from '../../../sources/metadata.ts';
-import { SOURCE_KINDS, type SourceId } from '../../../sources/reference.ts';
-import type { Managed } from '../managed.ts';
-import type { Surroundings } from './observe.ts';
-import { UNKNOWN } from '../../../delivery/workload-state/states.ts';
-import type { Observed, Pins } from './observed.ts';
-import { copiesOfPod, findCopies, LAST_GOOD, PINNED } from './copies.ts';
-import { presentTemplateId } from './revisions.ts';
+import { type SourceState, stateOfData } from '../../../sources/content.ts';
+import { type Reference, sameSource, sourceName } from '../../../sources/reference.ts';
+import type { SourceReader } from '../../../sources/sources.ts';
+import type { Managed, Scope } from '../managed.ts';
 import { isPinnable, pinnedKinds } from '../policy/pinning.ts';
+import { sourcesInOrder } from '../workload.ts';
+import {
+  bindingId,
+  boundCopies,
+  copiesOfPod,
+  copyName,
+  type CopyVersion,
+  findCopies,
+  type PinnedSource,
+  type Pins,
+} from './copies.ts';
+import type { Pod } from './observed.ts';
+import { presentRevisionId } from './revisions.ts';
 
-type Seen = Pick<Observed, 'consumption' | 'key'>;
-
-export async function observePins(managed: Managed, seen: Seen, surroundings: Surroundings): Promise<Pins | undefined> {
-  const { view } = surroundings;
-  const { uid } = managed.workload.metadata;
-  const { kinds } = pinnedKinds(managed, view, surroundings);
-  // Only a pinned workload subscribes to its copies. One that is not looks just for what is left over.
-  if (kinds.length === 0)
-    return SOURCE_KINDS.some((kind) => surroundings.peek.list(sourceMetadata[kind], { term: uid }).length > 0)
-      ? { sources: [], present: {}, good: {} }
-      : undefined;
-
-  const pinned = seen.consumption.filter(({ references }) =>
-    references.some((reference) => isPinnable(reference, kinds)),
-  );
-  const templateId = presentTemplateId(managed);
-  const [present, good]: [Record<string, string>, Record<string, string>] = [{}, {}];
-  for (const consumed of pinned) {
-    const copies = findCopies(view, consumed.source, uid);
-    const [newest, lastGood] = [
-      copies.find((copy) => copy.templateId === templateId),
-      copies.find(({ revision }) => revision === LAST_GOOD),
-    ];
-    const [held, kept] = [
-      await readCopy(newest, consumed, seen, surroundings),
-      await readCopy(lastGood, consumed, seen, surroundings),
-    ];
-    if (held) present[consumed.name] = held.digest;
-    if (kept) good[consumed.name] = kept.digest;
-  }
-  return { sources: pinned.map(({ name }) => name), present, good };
+interface Readers extends Scope {
+  view: View;
+  peek: View;
+  sources: SourceReader;
 }
 
-/** Adds to each pinned pod what its copies hold. */
-export async function withCopies(
+export async function observePins(
+  managed: Managed,
+  state: WorkloadState | undefined,
+  consumption: readonly Consumed[],
+  readers: Readers,
+): Promise<Pins | undefined> {
+  const { workload, template } = managed;
+  const { kinds } = pinnedKinds(managed, readers.view, readers);
+  // Only a workload that has copies, or is to have some, subscribes to them.
+  if (kinds.length === 0 && (readers.settings.workloads.pinning.length === 0 || readers.settings.dryRun))
+    return undefined;
+  if (kinds.length === 0 && findCopies(readers.peek, workload).length === 0) return undefined;
+
+  const copies = findCopies(readers.view, workload);
+  const [existing, bindings] = [new Set(copies.map(({ name }) => name)), boundCopies(copies)];
+  const revision = presentRevisionId(managed);
+  const places = sourcesInOrder(template, workload.metadata.namespace);
+  const pinned: Record<string, PinnedSource> = {};
+  for (const consumed of consumption) {
+    const { name, references } = consumed;
+    const place = places.indexOf(name);
+    if (place < 0 || !references.some((reference) => isPinnable(reference, kinds))) continue;
+    const keys = keysToCopy(consumed, template.references);
+    const newest = newestVersion(readers.sources.key, workload.metadata.uid, consumed, keys);
+    const bound = revision === undefined ? undefined : bindings.get(bindingId(revision, name));
+    const { good, candidate } = state?.verdicts?.[name] ?? {};
+    const versions = new Map(newest ? [[newest.name, newest]] : []);
+    for (const copy of [bound?.name, state?.targets?.[name], good?.copy, candidate?.copy]) {
+      const version = copy && !versions.has(copy) && existing.has(copy) && (await readCopy(copy, consumed, readers));
+      if (version) versions.set(copy, version);
+    }
+    const own = copies.filter((copy) => copy.source === name || copy.name === bound?.name);
+    const ignored = await findOutdated(managed, consumed, own, readers);
+    pinned[name] = { consumed, keys, place, newest, bound, versions, ignored };
+  }
+  return { revision, sources: pinned, copies };
+}
+
+/** The keys that pods can read or need, and those that count. Undefined for all. */
+export function keysToCopy({ source, selection }: Consumed, references: readonly Reference[]): string[] | undefined {
+  const own = references.filter((reference) => sameSource(reference.source, source));
+  if (!selection.keys || own.some(({ keys }) => !keys)) return undefined;
+  const readable = own.flatMap(({ keys = [], requiredKeys = [] }) => [...keys, ...requiredKeys]);
+  return [...new Set([...selection.keys, ...readable])].sort();
+}
+
+export function newestVersion(
+  key: SourceReader['key'],
+  workloadUid: string,
+  consumed: Consumed,
+  keys: readonly string[] | undefined,
+): CopyVersion | undefined {
+  if (consumed.missing) return undefined;
+  const { digest } = entryOf(key, consumed.state, consumed.selection);
+  const name = copyName(key, workloadUid, { consumed, keys }, digest);
+  return { name, digest, hasEveryKey: true, hasRequiredKeys: true };
+}
+
+/** Adds to each pod which sources it reads, and from which copies. */
+export async function withReads(
   pods: readonly OwnedPod[],
-  seen: Seen,
-  surroundings: Surroundings,
-): Promise<OwnedPod[]> {
+  consumption: readonly Consumed[],
+  readers: Readers,
+): Promise<Pod[]> {
+  const byName = new Map(consumption.map((consumed) => [consumed.name, consumed]));
   // The pods of one revision name the same copies, which are read once for them all.
-  const byAnnotation = new Map<string, OwnedPod['copies']>();
+  const versions = new Map<string, CopyVersion | undefined>();
   const result = [];
   for (const pod of pods) {
-    const annotation = pod.metadata.annotations?.[PINNED] ?? '';
-    if (!byAnnotation.has(annotation)) byAnnotation.set(annotation, await readCopiesOf(pod, seen, surroundings));
-    const copies = byAnnotation.get(annotation);
-    result.push(copies ? { ...pod, copies } : pod);
+    const originals = new Map([...copiesOfPod(pod.metadata)].map(([source, copy]) => [copy, source]));
+    const reads: Record<string, Pod['reads'][string]> = {};
+    for (const { source, container = '' } of pod.references) {
+      const original = originals.get(source.name);
+      const consumed = byName.get(original ?? sourceName(source, source.namespace));
+      if (consumed?.source.kind !== source.kind) continue;
+      const read = (reads[consumed.name] ??= { containers: [] });
+      read.containers.push(container);
+      if (!original) continue;
+      const id = `${original} ${source.name}`;
+      if (!versions.has(id)) versions.set(id, await readCopy(source.name, consumed, readers));
+      read.copy = versions.get(id) ?? { name: source.name, digest: '', hasEveryKey: true, hasRequiredKeys: false };
+    }
+    result.push({ ...pod, reads });
   }
   return result;
 }
 
-/** Undefined for a pod that is not pinned. */
-async function readCopiesOf(pod: OwnedPod, seen: Seen, surroundings: Surroundings): Promise<OwnedPod['copies']> {
-  const names = copiesOfPod(pod.metadata);
-  if (names.size === 0) return undefined;
-  const copies: OwnedPod['copies'] = {};
-  for (const consumed of seen.consumption) {
-    const name = names.get(consumed.name);
-    if (!name || !isObjectName(name)) continue;
-    const held = await readCopy({ ...consumed.source, name }, consumed, seen, surroundings);
-    copies[consumed.name] = held ?? { digest: UNKNOWN };
-  }
-  return copies;
+async function readCopy(name: string, consumed: Consumed, readers: Readers): Promise<CopyVersion | undefined> {
+  const { selection, references, state } = consumed;
+  const copy = await digestsOfCopy(name, consumed, readers);
+  if (!copy) return undefined;
+  // Its pods cannot read the keys that it was made without, so those make no difference.
+  const { keys, updatedAt } = copy;
+  const leftOut = keys ? [...(state?.digests ?? [])].filter(([key]) => !keys.includes(key)) : [];
+  const digests = leftOut.length > 0 ? new Map([...copy.digests, ...leftOut]) : copy.digests;
+  const required = references.flatMap(({ optional, requiredKeys = [] }) => (optional ? [] : requiredKeys));
+  return {
+    name,
+    digest: entryOf(readers.sources.key, { digests, immutable: false }, selection).digest,
+    updatedAt,
+    hasEveryKey: !keys || (selection.keys?.every((key) => keys.includes(key)) ?? false),
+    hasRequiredKeys: required.every((key) => copy.digests.has(key)),
+  };
 }
 
-async function readCopy(
-  copy: SourceId | undefined,
-  { selection }: Consumed,
-  { key }: Seen,
-  { sources, view }: Surroundings,
-): Promise<NonNullable<OwnedPod['copies']>[string] | undefined> {
-  const state = copy && (await sources.state(view, copy))?.copy;
-  return (
-    state && {
-      digest: entryOf(key, { digests: state.digests, immutable: false }, selection).digest,
-      updatedAt: state.updatedAt,
-    }
-  );
+/** A digest covers its source's name, so a copy that was made before a rename is digested again under the new one. */
+async function digestsOfCopy(name: string, { source }: Consumed, readers: Readers): Promise<SourceState['copy']> {
+  const { sources, view } = readers;
+  const copy = (await sources.state(view, { ...source, name }))?.copy;
+  if (!copy || copy.of === source.name) return copy;
+  const content = await sources.content(view, { ...source, name });
+  return content && { ...copy, digests: stateOfData(sources.key, source, content.data).digests };
+}
+
+/** A key that the app reloads by itself, such as a certificate, must not freeze. */
+async function findOutdated(
+  { policy }: Managed,
+  consumed: Consumed,
+  copies: Pins['copies'],
+  readers: Readers,
+): Promise<PinnedSource['ignored']> {
+  const { source, state, missing } = consumed;
+  const named = policy.ignored.filter((each) => sameSource(each.source, source)).flatMap(({ key }) => key ?? []);
+  const keys = [...named, ...(state?.ignoredKeys === 'all' ? [] : (state?.ignoredKeys ?? []))];
+  const outdated = [];
+  for (const copy of state && !missing && keys.length > 0 ? copies : []) {
+    const held = await digestsOfCopy(copy.name, consumed, readers);
+    const copied = keys.filter((key) => held?.keys?.includes(key) ?? true);
+    if (held && copied.some((key) => held.digests.get(key) !== state?.digests.get(key))) outdated.push(copy);
+  }
+  return { keys, outdated };
 }

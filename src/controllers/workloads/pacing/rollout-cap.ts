@@ -1,8 +1,9 @@
+import { parseState } from '../../../delivery/workload-state/index.ts';
+import { isSettled } from '../../../delivery/workload-state/state.ts';
 import { parseSourceName } from '../../../sources/reference.ts';
 import type { Runtime } from '../../controller.ts';
 import { asManaged, type Scope } from '../managed.ts';
-import { deliveryStateOf, pendingOf } from '../../../delivery/workload-state/states.ts';
-import { QUEUED, ROLLING, stateOf, type Workload } from '../workload.ts';
+import { QUEUED, ROLLING, type Workload } from '../workload.ts';
 import { type Claim, compareClaims, Line } from './line.ts';
 
 /**
@@ -90,13 +91,12 @@ export class RolloutCap {
   }
 
   #recordedClaim(workload: Workload): Claim {
-    const state = stateOf(workload);
-    const pending = pendingOf(state);
+    const { pending, delivery } = parseState(workload.ownRecord) ?? {};
     const sources = (pending?.causes ?? []).flatMap(
       ({ source }) => parseSourceName(source, workload.metadata.namespace ?? '') ?? [],
     );
     const urgent = sources.some((source) => this.#runtime.sources.peek(source)?.urgent);
-    return { workload, urgent, mayBeFix: deliveryStateOf(state).name !== 'Current', since: pending?.seenAt ?? 0 };
+    return { workload, urgent, mayBeFix: !isSettled(delivery), since: pending?.seenAt ?? 0 };
   }
 
   #isManaged(workload: Workload): boolean {

@@ -1,94 +1,83 @@
 // What other workloads make a delivery wait for: `after`, a rollout that failed on the same source, and the cap.
 import { isResumed, resumeCommandFor } from '../../../delivery/pause.ts';
+import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { compareText } from '../../../kube/ordering.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
-import { asManaged, type Managed } from '../managed.ts';
-import { observe, type Surroundings } from '../observe/observe.ts';
-import type { Wait } from '../decide/holds.ts';
-import type { Owed } from '../decide/undelivered.ts';
-import { differsFromBaseline } from '../decide/source-changes.ts';
-import {
-  type DeliveryState,
-  deliveryStateOf,
-  failedSources,
-  hasArrived,
-  pendingOf,
-} from '../../../delivery/workload-state/states.ts';
-import { failedOn, stateOf, takesPlace, type Workload } from '../workload.ts';
+import { sourceName } from '../../../sources/reference.ts';
+import { soakOf } from '../decide/blame.ts';
 import { isUrgent, waitFor } from '../decide/gates.ts';
+import { hasArrived } from '../decide/phases.ts';
+import { differsFromRecord } from '../decide/source-changes.ts';
+import { asManaged, type Managed, stateOf } from '../managed.ts';
+import { observe, type Surroundings } from '../observe/observe.ts';
+import type { TurnRequest, Wait } from '../observe/observed.ts';
+import { failedOn, usesRolloutSlot, type Workload } from '../workload.ts';
 import { shortName } from './order.ts';
 import type { RolloutCap } from './rollout-cap.ts';
-import { soakOf } from '../decide/soak.ts';
 
-export interface TurnRequest {
+interface Turn extends TurnRequest {
   workload: Workload;
-  owed: Owed;
-  earlier: DeliveryState;
-  waitingSince: number;
+  state: WorkloadState | undefined;
   predecessors: readonly Managed[];
-}
-
-/** False where `waitForTurn` would let any delivery begin, so that it need not be asked. */
-export function mayWaitForTurn(predecessors: readonly Managed[], cap: RolloutCap | undefined): boolean {
-  return predecessors.length > 0 || cap !== undefined;
 }
 
 /** Undefined if the delivery may begin now, in which case it has taken its place under the cap. */
 export async function waitForTurn(
-  request: TurnRequest,
+  turn: Turn,
   surroundings: Surroundings,
   cap: RolloutCap | undefined,
 ): Promise<Wait | undefined> {
-  const { workload, owed, earlier, waitingSince, predecessors } = request;
+  const { workload, state, action, waitingSince, predecessors } = turn;
   for (const other of surroundings.settings.dryRun ? [] : predecessors) {
-    if (!(await isSettled(other, surroundings)))
-      return waitFor(owed, 'After', `${shortName(other.workload)} has not finished its own delivery`);
+    if (!(await hasFinished(other, surroundings)))
+      return waitFor(turn, 'After', `${shortName(other.workload)} has not finished its own delivery`);
   }
-  if (!cap || !takesPlace(owed.action)) return undefined;
+  if (!cap || !usesRolloutSlot(action)) return undefined;
 
   // This is why a bad shared source breaks as many rollouts as the cap allows, and no more.
-  const ownFailures = failedSources(earlier);
-  for (const consumed of owed.consumed.filter(({ name }) => !ownFailures.includes(name))) {
+  for (const consumed of turn.consumed.filter(({ name }) => !state?.verdicts?.[name]?.bad)) {
     const failed = await findFailureOn(consumed, surroundings);
-    if (failed) return waitFor(owed, 'OtherRolloutFailed', describeFailure(failed, consumed, workload));
+    const wait = failed && waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', describeFailure(failed, consumed, workload));
+    if (wait) return { ...wait, sources: [consumed.name] };
   }
 
-  const claim = { workload, urgent: isUrgent(owed), mayBeFix: earlier.name !== 'Current', since: waitingSince };
-  return cap.admit(claim) ? undefined : waitFor(owed, 'RolloutCap', `at most ${cap.limit} rollouts may run at once`);
+  const claim = { workload, urgent: turn.consumed.some(isUrgent), mayBeFix: !isSettled(state?.delivery), since: waitingSince };
+  return cap.admit(claim) ? undefined : waitFor(turn, 'RolloutCap', `at most ${cap.limit} rollouts may run at once`);
 }
 
 /** It is judged by its sources and not by its record alone, since it may not have been reconciled yet. */
-async function isSettled(managed: Managed, surroundings: Surroundings): Promise<boolean> {
-  const state = stateOf(managed.workload);
-  if (state.name === 'Adopting') return true;
-  const last = deliveryStateOf(state);
+async function hasFinished(managed: Managed, surroundings: Surroundings): Promise<boolean> {
+  const state = stateOf(managed);
+  if (!state) return true;
+  const { delivery, pending } = state;
   const isSoaked = soakOf({ ...managed, ...surroundings }) > 0;
-  const isDone = (isSoaked ? last.name === 'Current' : hasArrived(last)) && !pendingOf(state);
+  const isDone = !delivery || (isSoaked ? delivery.phase === 'Succeeded' : hasArrived(delivery));
   // Its sources are read in any case, so that a change to them wakes whoever waits.
-  return !differsFromBaseline(state, await observe(managed, state, surroundings)) && isDone;
+  return !differsFromRecord(state, await observe(managed, state, surroundings)) && isDone && !pending;
 }
 
-async function findFailureOn({ source, state }: Consumed, surroundings: Surroundings): Promise<Workload | undefined> {
+async function findFailureOn(consumed: Consumed, surroundings: Surroundings): Promise<Workload | undefined> {
+  const { source, state } = consumed;
   const failed = [...surroundings.watches.values()].flatMap((watch) =>
     surroundings.view.list(watch, { term: failedOn(source) }),
   );
   if (failed.length === 0 || isResumed(surroundings.view, source, state?.version)) return undefined;
   for (const workload of failed.sort((a, b) => compareText(shortName(a), shortName(b)))) {
-    if (await failureStands(workload, state?.writtenAt ?? 0, surroundings)) return workload;
+    if (await failureStands(workload, consumed, surroundings)) return workload;
   }
   return undefined;
 }
 
 /** Once the source has changed again a failure says nothing about it, but the workload that failed tries it first. */
-async function failureStands(failed: Workload, sourceWrittenAt: number, surroundings: Surroundings): Promise<boolean> {
+async function failureStands(failed: Workload, consumed: Consumed, surroundings: Surroundings): Promise<boolean> {
   const managed = asManaged(failed, surroundings.view, surroundings);
-  const state = stateOf(failed);
-  const last = deliveryStateOf(state);
-  if (!managed || state.name === 'Adopting' || last.name === 'Current') return false;
-  if (sourceWrittenAt <= last.delivery.changedAt) return true;
+  const state = managed && stateOf(managed);
+  const bad = state?.verdicts?.[sourceName(consumed.source, failed.metadata.namespace)]?.bad;
+  if (!managed || !state || !bad) return false;
+  if ((consumed.state?.writtenAt ?? 0) <= bad.changedAt) return true;
   // Don't wait on one that is itself waiting: it may be waiting on us, and that would deadlock.
-  if (state.name === 'Pending' || state.name === 'Blocked') return false;
-  return differsFromBaseline(state, await observe(managed, state, surroundings));
+  if (state.pending ?? state.blocked) return false;
+  return differsFromRecord(state, await observe(managed, state, surroundings));
 }
 
 function describeFailure(failed: Workload, { source }: Consumed, waiting: Workload): string {

@@ -41,9 +41,9 @@ export async function missedChange(
   const changed = followed.filter(({ source }) => sources.some((each) => sameSource(each, source)));
   if (changed.length === 0) return undefined;
 
-  const { now, clockSkew } = observed;
+  const { serverNow } = observed;
   const changedAt = Math.max(
-    ...changed.map(({ state }) => state?.writtenAt ?? Math.floor((now + clockSkew) / SECOND) * SECOND),
+    ...changed.map(({ state }) => state?.writtenAt ?? Math.floor(serverNow / SECOND) * SECOND),
   );
   return { causes: changed.map(({ name }) => ({ source: name })), changedAt };
 }

@@ -29,10 +29,11 @@ export function targetOf(
 }
 
 /** Whether Flagger delivers this source to this workload: it is one of the copies, or the original of one. */
-export function isTrackedByFlagger(workload: Workload, { kind, name }: SourceId): boolean {
+export function isTrackedByFlagger(workload: Workload, target: Workload | undefined, { kind, name }: SourceId): boolean {
   if (!isFlaggerPrimary(workload)) return false;
-  const hasCopy = workload.template?.references.some(
-    ({ source }) => source.kind === kind && source.name === name + SUFFIX,
-  );
-  return name.endsWith(SUFFIX) || hasCopy === true;
+  const reads = ({ template }: Workload, wanted: string): boolean =>
+    template?.references.some(({ source }) => source.kind === kind && source.name === wanted) === true;
+  // A source of the user's own may have such a name too, and then the target reads it under that name.
+  const isCopy = (copy: string): boolean => copy.endsWith(SUFFIX) && !(target && reads(target, copy));
+  return isCopy(name) || (reads(workload, name + SUFFIX) && isCopy(name + SUFFIX));
 }

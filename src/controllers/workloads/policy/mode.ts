@@ -1,4 +1,4 @@
-import type { Action } from '../../../delivery/record.ts';
+import type { Action } from '../../../delivery/workload-state/state.ts';
 import type { Reference } from '../../../sources/reference.ts';
 import type { RolloutStatus } from '../kinds/kind.ts';
 

@@ -3,8 +3,8 @@ import { backOff, MINUTE, SECOND } from '../../../kube/clock.ts';
 import { ApiError, ExplainedError, hasStatus, isRefusal } from '../../../kube/errors.ts';
 import { shorten } from '../../../kube/wording.ts';
 import { OPERATOR_NAME } from '../../../names.ts';
-import { AlteredWriteError } from '../effects/begin.ts';
-import type { Explanation } from '../decide/holds.ts';
+import { AlteredWriteError } from '../effects/write-workload.ts';
+import type { Explanation } from '../../../delivery/workload-state/reasons.ts';
 
 export interface Refusal {
   why: Explanation;

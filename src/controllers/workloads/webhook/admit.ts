@@ -1,149 +1,225 @@
-// Decides which copies a new pod gets, and makes a new revision's. Anyone can call the webhook and write any owner, so
-// the request only says where to look: the revision, its references and the opt-in are all read from the cluster.
-import type { Cause } from '../../../delivery/record.ts';
+// Decides which copies a new pod gets, and makes those of a new revision. That work is bounded, is shared between the
+// pods of a revision, and stops at their deadline.
+import type { PodSpec } from 'kubernetes-types/core/v1.js';
+import { compare } from '../../../delivery/changes.ts';
+import { identifyTemplate } from '../../../delivery/template.ts';
+import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import type { View } from '../../../engine/view.ts';
 import type { Client } from '../../../kube/client.ts';
-import { SECOND } from '../../../kube/clock.ts';
-import { controllerOf } from '../../../kube/objects.ts';
-import { groupOf, replicaSets } from '../../../kube/resources.ts';
-import { dataOf, ignoredKeysIn, lastWriteOf } from '../../../sources/content.ts';
-import { COPY_TEMPLATE, COPY_WORKLOAD } from '../../../sources/copy-marks.ts';
+import { type Clock, MINUTE, SECOND, sleep } from '../../../kube/clock.ts';
+import { ExplainedError, messageOf, unlessStatus } from '../../../kube/errors.ts';
+import { serviceAccounts } from '../../../kube/resources.ts';
+import { consumptionOf } from '../../../sources/consumption.ts';
+import { stateOf as stateOfSource } from '../../../sources/content.ts';
+import { COPY_FOR } from '../../../sources/copy-marks.ts';
+import { type DigestKey, KEY_SECRET, readKey } from '../../../sources/key.ts';
 import { sourceMetadata } from '../../../sources/metadata.ts';
 import { podReferences } from '../../../sources/pod-references.ts';
-import {
-  type Reference,
-  sameSource,
-  SOURCE_KINDS,
-  type SourceId,
-  sourceName,
-  sourceResources,
-} from '../../../sources/reference.ts';
+import { type Reference, sameSource, type SourceId, sourceName, sourceResources } from '../../../sources/reference.ts';
+import { isRecordedRevision, versionForRevision } from '../decide/targets.ts';
+import { bindCopy, createCopy, describeNotPinned } from '../effects/write-copies.ts';
 import { groupKindOf } from '../kinds/kind.ts';
-import { asManaged, type Managed, type Scope } from '../managed.ts';
-import { referencesOf } from '../references.ts';
-import { deliveryStateOf, pendingOf } from '../../../delivery/workload-state/states.ts';
-import { stateOf, type Workload } from '../workload.ts';
-import { type Content, copyOf, createCopy, describeNotPinned, findCopies, LAST_GOOD } from '../observe/copies.ts';
-import { listRevisions, presentTemplateId, type Revision, revisionIdOf } from '../observe/revisions.ts';
+import { asManaged, type Managed, type Scope, stateOf } from '../managed.ts';
+import { bindingId, boundCopies, copyName, findCopies } from '../observe/copies.ts';
+import { keysToCopy, newestVersion } from '../observe/pins.ts';
+import { presentRevisionId, type Revision } from '../observe/revisions.ts';
+import { isHot } from '../policy/mode.ts';
 import { isPinnable, pinnedKinds } from '../policy/pinning.ts';
+import { referencesOf } from '../references.ts';
+import type { Workload } from '../workload.ts';
+import { findRevision, type NewPod } from './find-revision.ts';
 
 /** A deploy may write its sources this much later than its workloads. */
 const SAME_DEPLOY = 10 * SECOND;
+/** A source may have 1 MB, so these bound the memory that a burst of new revisions takes. */
+const MOST_REVISIONS_AT_ONCE = 32;
+const SOURCES_AT_ONCE = 2;
+const MOST_REMEMBERED = 1000;
+const REMEMBER_FOR = MINUTE;
 
-export interface NewPod {
-  namespace: string;
-  owner: { apiVersion: string; kind: string; name: string; uid: string };
-  revisionLabel: string | undefined;
-  dryRun: boolean;
-}
-
-export interface Admission extends Scope {
+export interface AdmissionTools extends Scope {
   client: Client;
   view: View;
-  warn(workload: Workload, message: string): void;
+  clock: Clock;
+  /** Tells that a pod is left to read a source itself. */
+  notPinned(why: { namespace: string; workload: Workload | undefined; message: string }): void;
 }
 
-/** For each source that is pinned, by a name like `configmap/app`: the name of its copy. */
-export async function copiesFor(pod: NewPod, admission: Admission): Promise<Map<string, string>> {
-  const { owner } = pod;
-  const revisionId = revisionIdOf(owner.uid, owner.kind === replicaSets.kind ? undefined : pod.revisionLabel);
-  const cached = cachedWorkload(revisionId, pod.namespace, admission);
-  const known = cached && existingCopies(cached, revisionId, admission);
-  if (known?.missing.length === 0) return known.copies;
-
-  const managed = await readWorkload(pod, admission);
-  if (!managed || pinnedKinds(managed, admission.view, admission).kinds.length === 0) return new Map();
-  const revision = (await listRevisions(admission.client, managed)).find(({ id }) => id === revisionId);
-  if (!revision) return new Map();
-  const references = podReferences(revision.template?.spec, pod.namespace);
-  const { copies, missing } = existingCopies(
-    { ...managed, template: { ...managed.template, references } },
-    revisionId,
-    admission,
-  );
-  const makeCopy = async (source: SourceId): Promise<void> => {
-    const content = await contentFor(source, references, managed, revision, admission);
-    const copy = content && (await createCopy(admission.client, managed.workload, source, content, revision));
-    if (copy) copies.set(sourceName(source, pod.namespace), copy.name);
-  };
-  const failOpen = (source: SourceId, error: unknown): void =>
-    admission.warn(managed.workload, describeNotPinned(sourceName(source, pod.namespace), error));
-  if (!pod.dryRun)
-    await Promise.all(missing.map((source) => makeCopy(source).catch((error: unknown) => failOpen(source, error))));
-  return copies;
+/** The revision's pod spec and, for each source that is pinned, by a name like `configmap/app`: the name of its copy. */
+export interface Pinning {
+  template?: PodSpec | undefined;
+  copies: Map<string, string>;
 }
 
-/** The workload for which this revision has copies, if it has any. That spares all requests for most pods. */
-function cachedWorkload(revisionId: string, namespace: string, { view, ...scope }: Admission): Managed | undefined {
-  const [copy] = SOURCE_KINDS.flatMap((kind) => view.list(sourceMetadata[kind], { namespace, term: revisionId }));
-  const term = copy?.metadata.labels?.[COPY_WORKLOAD];
-  const [workload] = term ? [...scope.watches.values()].flatMap((watch) => view.list(watch, { namespace, term })) : [];
-  const managed = workload && asManaged(workload, view, scope);
-  // An older revision may use other sources than the present template does.
-  return managed && copy?.metadata.labels?.[COPY_TEMPLATE] === presentTemplateId(managed) ? managed : undefined;
+interface Known {
+  workload: Workload;
+  revision: Revision;
+  mayPinSecrets: boolean;
 }
 
-function existingCopies(
-  managed: Managed,
-  revisionId: string,
-  admission: Admission,
-): { copies: Map<string, string>; missing: SourceId[] } {
-  const { view } = admission;
-  const { uid, namespace } = managed.workload.metadata;
-  const { kinds } = pinnedKinds(managed, view, admission);
-  const pinnable = referencesOf(managed, { name: 'Adopting' }, view, admission).filter((each) =>
-    isPinnable(each, kinds),
-  );
-  const [copies, missing] = [new Map<string, string>(), new Array<SourceId>()];
-  for (const [name, source] of new Map(pinnable.map(({ source }) => [sourceName(source, namespace), source]))) {
-    const copy = findCopies(view, source, uid).find(({ revision }) => revision === revisionId);
-    if (copy) copies.set(name, copy.name);
-    else missing.push(source);
+/** What is being done for one revision. `pinning` grows as it goes. */
+interface Work {
+  pinning: Pinning;
+  workload?: Workload;
+  deadline: number;
+  done: Promise<void>;
+}
+
+export class Admission {
+  readonly #tools: AdmissionTools;
+  readonly #known = new Map<string, Known & { at: number }>();
+  readonly #work = new Map<string, Work>();
+
+  constructor(tools: AdmissionTools) {
+    this.#tools = tools;
   }
-  return { copies, missing };
+
+  /** Never rejects. What is not ready within `timeout` is left unpinned. */
+  async pin(pod: NewPod, dryRun: boolean, timeout: number): Promise<Pinning> {
+    const { clock } = this.#tools;
+    const id = [pod.namespace, pod.owner.uid, pod.revisionLabel].join('/');
+    const cached = this.#fromCache(id);
+    if (cached) return cached;
+
+    const report = (workload: Workload | undefined, message: string): void =>
+      this.#tools.notPinned({ namespace: pod.namespace, workload, message });
+    const workId = `${id}/${dryRun}`;
+    if (!this.#work.has(workId) && this.#work.size >= MOST_REVISIONS_AT_ONCE) {
+      report(this.#known.get(id)?.workload, 'Too many revisions began at once, so a new pod reads its sources itself.');
+      return { copies: new Map() };
+    }
+    const work: Work = this.#work.get(workId) ?? { pinning: { copies: new Map() }, deadline: 0, done: Promise.resolve() };
+    work.deadline = Math.max(work.deadline, clock.elapsed() + timeout);
+    if (!this.#work.has(workId)) {
+      this.#work.set(workId, work);
+      work.done = this.#makeCopies(id, pod, dryRun, work)
+        .catch((error: unknown) => report(work.workload, `A new pod reads its sources itself: ${messageOf(error)}`))
+        .finally(() => this.#work.delete(workId));
+    }
+    const answered = new AbortController();
+    const isDone = await Promise.race([work.done.then(() => true), sleep(clock, timeout, answered.signal)]);
+    answered.abort();
+    if (!isDone)
+      report(work.workload, "The copies were not ready within the webhook's timeout, so a new pod reads some sources itself.");
+    return { ...work.pinning, copies: new Map(work.pinning.copies) };
+  }
+
+  /** For a revision that has all its copies, which spares most pods any request. */
+  #fromCache(id: string): Pinning | undefined {
+    const { view, watches, clock } = this.#tools;
+    const known = this.#known.get(id);
+    if (!known || clock.elapsed() > known.at + REMEMBER_FOR) return undefined;
+    const watch = watches.get(groupKindOf(known.workload.kind.resource));
+    const workload = watch && view.get(watch, known.workload.metadata);
+    const managed = workload?.metadata.uid === known.workload.metadata.uid && asManaged(workload, view, this.#tools);
+    const { copies, missing } = managed ? this.#boundCopies(managed, known) : { copies: undefined, missing: [] };
+    return copies?.size && missing.length === 0 ? { template: known.revision.template?.spec, copies } : undefined;
+  }
+
+  #boundCopies(
+    managed: Managed,
+    { revision, mayPinSecrets }: Known,
+  ): { copies: Map<string, string>; missing: SourceId[]; references: Reference[] } {
+    const { view } = this.#tools;
+    const { namespace = '' } = managed.workload.metadata;
+    const kinds = pinnedKinds(managed, view, this.#tools).kinds.filter((kind) => mayPinSecrets || kind !== 'Secret');
+    const template = { ...managed.template, references: podReferences(revision.template?.spec, namespace) };
+    const references = referencesOf({ ...managed, template }, stateOf(managed), view, this.#tools);
+    const isOwn = ({ source }: Reference): boolean => template.references.some((each) => sameSource(each.source, source));
+    const pinnable = references.filter((reference) => isPinnable(reference, kinds) && isOwn(reference));
+    const bound = boundCopies(findCopies(view, managed.workload));
+    const [copies, missing] = [new Map<string, string>(), new Array<SourceId>()];
+    for (const [name, source] of new Map(pinnable.map(({ source }) => [sourceName(source, namespace), source]))) {
+      const copy = bound.get(bindingId(revision.id, name));
+      if (copy) copies.set(name, copy.name);
+      else missing.push(source);
+    }
+    return { copies, missing, references };
+  }
+
+  async #makeCopies(id: string, pod: NewPod, dryRun: boolean, work: Work): Promise<void> {
+    const { client, clock, settings } = this.#tools;
+    const found = await findRevision(pod, this.#tools);
+    if (!found) return;
+    const { managed, revision } = found;
+    const { workload } = managed;
+    work.workload = workload;
+    const known = { workload, revision, mayPinSecrets: await this.#mayPinSecrets(managed, revision), at: clock.elapsed() };
+    if (this.#known.size >= MOST_REMEMBERED) this.#known.clear();
+    this.#known.set(id, known);
+    const { copies, missing, references } = this.#boundCopies(managed, known);
+    work.pinning = { template: revision.template?.spec, copies };
+    // An older revision that has no copy reads the source itself, since what it was given is not known.
+    const hasSameFingerprint = identifyTemplate(revision.template).fingerprint === managed.template.fingerprint;
+    const isPresent = (presentRevisionId(managed) ?? revision.id) === revision.id && hasSameFingerprint;
+    if (dryRun || missing.length === 0 || !isPresent) return;
+
+    const key = await readKey(client, settings.operatorNamespace);
+    if (!key) throw new ExplainedError(`Secret ${KEY_SECRET} does not exist yet`);
+    const making = { managed, state: stateOf(managed), revision, references, key };
+    const takeTurns = async (): Promise<void> => {
+      for (let source = missing.shift(); source && clock.elapsed() < work.deadline; source = missing.shift()) {
+        const name = sourceName(source, pod.namespace);
+        const copy = await makeCopy(source, making, this.#tools).catch((error: unknown) =>
+          this.#tools.notPinned({ namespace: pod.namespace, workload, message: describeNotPinned(name, error) }),
+        );
+        if (copy) copies.set(name, copy);
+      }
+    };
+    await Promise.all(Array.from({ length: SOURCES_AT_ONCE }, takeTurns));
+  }
+
+  /** Such a ServiceAccount has its pods refused if they name any Secret that it does not list. */
+  async #mayPinSecrets({ workload, policy }: Managed, { template }: Revision): Promise<boolean> {
+    if (!policy.pin.includes('Secret')) return false;
+    const name = { namespace: workload.metadata.namespace ?? '', name: template?.spec?.serviceAccountName || 'default' };
+    const account = await unlessStatus(this.#tools.client.get(serviceAccounts, name, { metadataOnly: true }), 403);
+    if (!/^(t|true|1)$/i.test(account?.metadata.annotations?.['kubernetes.io/enforce-mountable-secrets'] ?? '')) return true;
+    const message = `ServiceAccount ${name.name} enforces mountable secrets, so its pods could not use a copy, and no Secret is pinned. Take secrets out of knockon.dev/pin.`;
+    this.#tools.notPinned({ namespace: name.namespace, workload, message });
+    return false;
+  }
 }
 
-/** Live, since the cache may not have a workload that was created or edited a moment ago. */
-async function readWorkload({ namespace, owner }: NewPod, admission: Admission): Promise<Managed | undefined> {
-  const { client, view, watches } = admission;
-  const set =
-    owner.kind === replicaSets.kind
-      ? await client.get(replicaSets, { namespace, name: owner.name }, { metadataOnly: true })
-      : undefined;
-  const named = set ? controllerOf(set.metadata) : owner;
-  const watch = named && watches.get(groupKindOf({ kind: named.kind, group: groupOf(named.apiVersion) }));
-  const object = watch && (await client.get(watch.resource, { namespace, name: named.name }));
-  const workload = object?.metadata.uid === named?.uid ? object && watch?.trim(object) : undefined;
-  return workload && !workload.keptBy ? asManaged(workload, view, admission) : undefined;
+interface Making {
+  managed: Managed;
+  state: WorkloadState | undefined;
+  revision: Revision;
+  references: readonly Reference[];
+  key: DigestKey;
 }
 
-/** Undefined where no copy is to be made. The pod then reads the source itself, as it would without knockon. */
-async function contentFor(
-  source: SourceId,
-  references: readonly Reference[],
-  managed: Managed,
-  revision: Revision,
-  { client }: Admission,
-): Promise<Content | undefined> {
-  const { workload } = managed;
-  if ((presentTemplateId(managed) ?? revision.templateId) !== revision.templateId) return undefined;
+/** Gives the name of the copy that the revision now has. Undefined where the pod is to read the source itself. */
+async function makeCopy(source: SourceId, making: Making, { client, view }: AdmissionTools): Promise<string | undefined> {
+  const { managed, state, revision, key } = making;
+  const { workload, template, policy } = managed;
   const resource = sourceResources[source.kind];
   const object = await client.get(resource, source);
-  const required = references.filter((each) => sameSource(each.source, source) && !each.optional);
-  const keys = object && dataOf(source, object);
-  if (required.some(({ requiredKeys = [] }) => !keys || !requiredKeys.every((key) => keys.has(key)))) return undefined;
-  if (ignoredKeysIn(object?.metadata.annotations) === 'all') return undefined;
+  const own = making.references.filter((each) => sameSource(each.source, source));
+  const live = object && stateOfSource(key, source, object);
+  const [consumed] = consumptionOf(own, (each) => (sameSource(each, source) ? live : undefined), source.namespace);
+  if (!consumed || consumed.selection.keys?.length === 0) return undefined;
+  const pinned = { consumed, keys: keysToCopy(consumed, template.references) };
+  const newest = newestVersion(key, workload.metadata.uid, consumed, pinned.keys);
 
-  const { writtenAt = 0 } = object ? lastWriteOf(object) : {};
-  const isNamedIn = (causes: readonly Cause[] = []): boolean =>
-    causes.some((cause) => cause.source === sourceName(source, source.namespace));
-  const state = stateOf(workload);
-  const last = deliveryStateOf(state);
-  if (last.name === 'RolledBack' && isNamedIn(last.delivery.causes) && writtenAt <= last.delivery.changedAt)
-    return client.get(resource, copyOf(source, workload.metadata.uid, LAST_GOOD));
-  // A revision that was running before an edit must never get that edit as its own content.
-  const isRecorded = state.name !== 'Adopting' && state.baseline.template === managed.template.digest;
-  const isHeldBack =
-    writtenAt > revision.createdAt + SAME_DEPLOY || (isRecorded && isNamedIn(pendingOf(state)?.causes));
-  return isHeldBack ? undefined : (object ?? {});
+  const hasChanged = !newest || (state?.key === key.id && compare(key, state.sources, [consumed]).changes.length > 0);
+  const chosen = versionForRevision(state, template, consumed.name, hasChanged);
+  const isLaterEdit = (live?.writtenAt ?? 0) > Date.parse(revision.metadata.creationTimestamp ?? '') + SAME_DEPLOY;
+  if (chosen === 'newest' && isLaterEdit && !(state && isRecordedRevision(state, template))) return undefined;
+  // Under a hot mode the newest version may have no copy but those that reloads write to.
+  const isNewest = chosen === 'newest' || (!hasChanged && !state?.verdicts?.[consumed.name]?.revertedBy);
+  const name = isNewest ? newest?.name : chosen;
+  if (!chosen || !name) return undefined;
+
+  const stored = isNewest ? undefined : await client.get(resource, { ...source, name });
+  // Anyone who can edit the workload can write its record, so a name in it is not trusted.
+  if (!isNewest && stored?.metadata.labels?.[COPY_FOR] !== workload.metadata.uid) return undefined;
+  const isRewritable = isHot(policy.mode.action);
+  const copy = isRewritable ? copyName(key, workload.metadata.uid, pinned, revision.id) : name;
+  const binding = bindingId(revision.id, consumed.name);
+  const writer = { client, workload };
+  const exists = (stored && !isRewritable) || view.get(sourceMetadata[source.kind], { ...source, name: copy });
+  if (exists || !(await createCopy(writer, pinned, copy, stored ?? object ?? {}, { isRewritable, binding })))
+    await bindCopy(writer, { ...source, name: copy }, binding, 0);
+  return copy;
 }

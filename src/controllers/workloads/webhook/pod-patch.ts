@@ -1,41 +1,45 @@
 // Points a pod's references at copies.
-import type { Pod } from 'kubernetes-types/core/v1.js';
-import { valueAt } from '../../../kube/json.ts';
-import type { SourceKind } from '../../../sources/reference.ts';
+import type { Pod, PodSpec } from 'kubernetes-types/core/v1.js';
+import { canonicalJson } from '../../../kube/json.ts';
+import { podReferences } from '../../../sources/pod-references.ts';
+import { type Reference, sourceName } from '../../../sources/reference.ts';
+import { type SourcePlace, sourcePlaces } from '../../../sources/source-places.ts';
 import { PINNED } from '../observe/copies.ts';
 
-/** Where a pod spec names a source. `*` is each item of a list. */
-const PLACES: [path: string, kind: SourceKind][] = [
-  ...['containers', 'initContainers'].flatMap((containers): [string, SourceKind][] => [
-    [`${containers}/*/env/*/valueFrom/configMapKeyRef/name`, 'ConfigMap'],
-    [`${containers}/*/env/*/valueFrom/secretKeyRef/name`, 'Secret'],
-    [`${containers}/*/envFrom/*/configMapRef/name`, 'ConfigMap'],
-    [`${containers}/*/envFrom/*/secretRef/name`, 'Secret'],
-  ]),
-  ['volumes/*/configMap/name', 'ConfigMap'],
-  ['volumes/*/secret/secretName', 'Secret'],
-  ['volumes/*/projected/sources/*/configMap/name', 'ConfigMap'],
-  ['volumes/*/projected/sources/*/secret/name', 'Secret'],
-];
-
-/** A JSON patch. `copies` has the name of the copy for each source, by a name like `configmap/app`. */
-export function patchForCopies({ metadata, spec }: Pod, copies: ReadonlyMap<string, string>): object[] {
+/**
+ * A JSON patch. `copies` has the name of the copy for each source, by a name like `configmap/app`. A copy has only the
+ * keys that the revision's template reads, so a reference that another webhook has added or changed is left alone.
+ */
+export function patchForCopies(
+  { metadata, spec }: Pod,
+  template: PodSpec | undefined,
+  copies: ReadonlyMap<string, string>,
+): object[] {
+  const identityOf = ({ path, holder }: SourcePlace): string => `${path} ${canonicalJson(holder)}`;
+  const ofTemplate = new Set(sourcePlaces(template).map(identityOf));
+  const widened = sourcesMountedMoreWidely(spec, template);
   const used = new Map<string, string>();
-  const replacements = PLACES.flatMap(([path, kind]) =>
-    namesAt(spec, path.split('/'), '/spec').flatMap(({ pointer, name }) => {
-      const source = `${kind.toLowerCase()}/${name}`;
-      const copy = copies.get(source);
-      if (copy) used.set(source, copy);
-      return copy ? { op: 'replace', path: pointer, value: copy } : [];
-    }),
-  );
+  const replacements = sourcePlaces(spec).flatMap((place) => {
+    const source = `${place.kind.toLowerCase()}/${place.name}`;
+    const isWidened = place.pointer.startsWith('/volumes/') && widened.has(source);
+    const copy = ofTemplate.has(identityOf(place)) && !isWidened ? copies.get(source) : undefined;
+    if (copy) used.set(source, copy);
+    return copy ? { op: 'replace', path: `/spec${place.pointer}`, value: copy } : [];
+  });
   if (used.size === 0) return [];
   const annotations = { ...metadata?.annotations, [PINNED]: [...used].map((pair) => pair.join('=')).join(',') };
   return [...replacements, { op: 'add', path: '/metadata/annotations', value: annotations }];
 }
 
-function namesAt(value: unknown, [step, ...rest]: string[], pointer: string): { pointer: string; name: string }[] {
-  if (step === undefined) return typeof value === 'string' ? [{ pointer, name: value }] : [];
-  if (step !== '*') return namesAt(valueAt(value, [step]), rest, `${pointer}/${step}`);
-  return Array.isArray(value) ? value.flatMap((item, index) => namesAt(item, rest, `${pointer}/${index}`)) : [];
+/** An injected container may mount one of the template's volumes, and read files of it that the template does not. */
+function sourcesMountedMoreWidely(spec: PodSpec | undefined, template: PodSpec | undefined): Set<string> {
+  const nameOf = ({ source }: Reference): string => sourceName(source, '');
+  const own = podReferences(template, '');
+  const isCovered = (mount: Reference): boolean => {
+    const readable = own.filter((each) => nameOf(each) === nameOf(mount)).map(({ keys }) => keys);
+    return readable.includes(undefined) || mount.keys?.every((key) => readable.flat().includes(key)) === true;
+  };
+  const volumes = spec?.volumes?.filter(({ name }) => template?.volumes?.some((each) => each.name === name));
+  const mounts = podReferences(spec && { ...spec, volumes }, '').filter(({ route }) => route.includes('volume '));
+  return new Set(mounts.filter((mount) => !isCovered(mount)).map(nameOf));
 }

@@ -3,9 +3,10 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { createServer } from 'node:https';
 import type { Pod } from 'kubernetes-types/core/v1.js';
+import type { Counter } from 'prom-client';
 import * as z from 'zod';
 import { EventRecorder } from '../../../engine/events.ts';
-import { aborted, MINUTE, SECOND, sleep } from '../../../kube/clock.ts';
+import { aborted, MINUTE, SECOND } from '../../../kube/clock.ts';
 import { parseDuration } from '../../../kube/durations.ts';
 import { ExplainedError, messageOf } from '../../../kube/errors.ts';
 import { readBody } from '../../../kube/http.ts';
@@ -15,10 +16,10 @@ import { groupOf } from '../../../kube/resources.ts';
 import { REPORTER } from '../../../names.ts';
 import type { Runtime } from '../../controller.ts';
 import type { Scope } from '../managed.ts';
-import { type Admission, copiesFor } from './admit.ts';
+import { Admission } from './admit.ts';
 import { keepCertificate } from './certificate.ts';
+import { REVISION_LABEL } from './find-revision.ts';
 import { patchForCopies } from './pod-patch.ts';
-import { REVISION_LABEL } from '../observe/revisions.ts';
 
 /** The API server takes no larger object. */
 const LARGEST_REQUEST = 4 * 1024 * 1024;
@@ -56,18 +57,23 @@ const reviewSchema = z.object({
 type Review = z.infer<typeof reviewSchema>['request'];
 
 /** Resolves once it listens. It goes on until `ended` aborts, so also while the last reconciles finish. */
-export async function serveWebhook(runtime: Runtime, scope: Scope, ended: AbortSignal): Promise<void> {
+export async function serveWebhook(runtime: Runtime, scope: Scope, notPinned: Counter, ended: AbortSignal): Promise<void> {
   const { manager, settings, clock, log, cache } = runtime;
   // A standby makes copies too. That is safe, since each is created once under a fixed name.
   const client = manager.client.with({ beforeWrite: undefined });
   const events = new EventRecorder({ client, clock, log, reporter: REPORTER, instance: 'webhook' });
-  const admission: Admission = {
+  const admission = new Admission({
     ...scope,
     client,
+    clock,
     view: cache,
-    warn: ({ kind, metadata }, message) => events.warning({ resource: kind.resource, metadata }, 'NotPinned', message),
-  };
-  const patchFor = async ({ namespace, dryRun, object }: Review): Promise<object[]> => {
+    notPinned({ namespace, workload, message }) {
+      notPinned.inc();
+      if (workload) events.warning({ resource: workload.kind.resource, metadata: workload.metadata }, 'NotPinned', message);
+      else log.warn({ namespace }, message);
+    },
+  });
+  const patchFor = async ({ namespace, dryRun, object }: Review, timeout: number): Promise<object[]> => {
     const owner = controllerOf(object.metadata);
     if (
       !owner ||
@@ -76,21 +82,14 @@ export async function serveWebhook(runtime: Runtime, scope: Scope, ended: AbortS
       settings.namespaces?.includes(namespace) === false
     )
       return [];
-    const pod = { namespace, owner, dryRun, revisionLabel: object.metadata.labels?.[REVISION_LABEL] };
-    return patchForCopies(object, await copiesFor(pod, admission));
+    const pod = { namespace, owner, revisionLabel: object.metadata.labels?.[REVISION_LABEL] };
+    const { template, copies } = await admission.pin(pod, dryRun, timeout);
+    return copies.size > 0 ? patchForCopies(object, template, copies) : [];
   };
   const answer = async (request: IncomingMessage): Promise<object> => {
     const review = reviewSchema.parse(parseJson(String(await readBody(request, LARGEST_REQUEST)))).request;
-    const answered = new AbortController();
-    const patch = await Promise.race([
-      patchFor(review),
-      sleep(clock, timeoutOf(request) - TIME_TO_ANSWER, answered.signal),
-    ])
-      .catch((error: unknown) =>
-        log.warn({}, `a pod in namespace ${review.namespace} is not pinned: ${messageOf(error)}`),
-      )
-      .finally(() => answered.abort());
-    const mutation = patch?.length
+    const patch = await patchFor(review, timeoutOf(request) - TIME_TO_ANSWER);
+    const mutation = patch.length
       ? { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') }
       : {};
     return {

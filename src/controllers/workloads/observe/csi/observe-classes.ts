@@ -1,6 +1,7 @@
 // A workload's SecretProviderClasses as sources: their keys are their objects, and their content is the versions.
+import type { ClassObject, WorkloadState } from '../../../../delivery/workload-state/state.ts';
 import type { OwnedPod } from '../../../../delivery/pods.ts';
-import { type ClassObject, FINGERPRINT } from '../../../../delivery/record.ts';
+import { FINGERPRINT } from '../../../../delivery/record.ts';
 import type { View } from '../../../../engine/view.ts';
 import { SECOND } from '../../../../kube/clock.ts';
 import { keyOf } from '../../../../kube/objects.ts';
@@ -9,9 +10,9 @@ import { type SourceState, stateOfData } from '../../../../sources/content.ts';
 import type { DigestKey } from '../../../../sources/key.ts';
 import { classMetadata } from '../../../../sources/metadata.ts';
 import { countsKey, ignoring, isClass, type Reference, sourceName } from '../../../../sources/reference.ts';
+import { isUnderWay } from '../../decide/phases.ts';
 import type { Managed } from '../../managed.ts';
-import type { Classes, ObservedClass } from '../observed.ts';
-import { deliveryStateOf, type WorkloadState } from '../../../../delivery/workload-state/states.ts';
+import type { ObservedClass } from '../observed.ts';
 import { type Mount, mountWatch } from './mounts.ts';
 import { followObject, settlesAt, type Sighting } from './rotation.ts';
 
@@ -20,7 +21,7 @@ export type PodsForMounts = (mounts: readonly Mount[]) => Promise<readonly Owned
 
 interface Context {
   managed: Managed;
-  state: WorkloadState;
+  state: WorkloadState | undefined;
   view: View;
   key: DigestKey;
   /** By the server's clock. */
@@ -33,7 +34,7 @@ interface Context {
 export async function observeClasses(
   references: readonly Reference[],
   context: Context,
-): Promise<{ consumption: Consumed[]; classes: Classes } | undefined> {
+): Promise<{ consumption: Consumed[]; classes: Record<string, ObservedClass> } | undefined> {
   const { managed, state, view, key, listPods } = context;
   const { namespace } = managed.workload.metadata;
   const followed = references.filter(({ source, keys }) => isClass(source) && keys?.length !== 0);
@@ -44,7 +45,7 @@ export async function observeClasses(
     mounts: view.list(mountWatch, { term: keyOf(consumed.source) }),
   }));
   const allMounts = used.flatMap(({ mounts }) => mounts);
-  const pods = listPods && (allMounts.length > 0 ? await listPods(allMounts) : []);
+  const pods = listPods && (allMounts.length > 0 ? (await listPods(allMounts)).filter(({ ended }) => !ended) : []);
   const observed = used.map(({ consumed, mounts }) =>
     observeClass(consumed, mounts, pods, recordedObjects(consumed.name, state, key), context),
   );
@@ -55,9 +56,9 @@ export async function observeClasses(
 }
 
 /** Undefined for a class that is new to the workload. Empty for one that was followed before any pod had mounted it. */
-function recordedObjects(name: string, state: WorkloadState, key: DigestKey): readonly ClassObject[] | undefined {
-  if (state.name === 'Adopting' || state.baseline.key !== key.id) return undefined;
-  const { classes, sources } = state.baseline;
+function recordedObjects(name: string, state: WorkloadState | undefined, key: DigestKey): readonly ClassObject[] | undefined {
+  if (state?.key !== key.id) return undefined;
+  const { classes, sources } = state;
   return classes?.[name] ?? (name in sources ? [] : undefined);
 }
 
@@ -163,9 +164,10 @@ function sightingsOf(
 }
 
 function isLeaving({ terminating, current, createdAt, metadata }: OwnedPod, { managed, state }: Context): boolean {
-  const last = deliveryStateOf(state);
   if (terminating || (!current && managed.workload.rollout.phase === 'progressing')) return true;
-  if (last.name !== 'Rolling' && last.name !== 'Evicting') return false;
-  const { action, id, startedAt } = last.delivery;
-  return action !== 'none' && createdAt + SECOND <= startedAt && metadata.annotations?.[FINGERPRINT] !== id;
+  const delivery = state?.delivery;
+  if (delivery?.phase !== 'Progressing' || !isUnderWay(delivery)) return false;
+  const { action, id, startedAt } = delivery;
+  const replacesPods = action === 'restart' || action === 'evict' || action === 'rollout';
+  return replacesPods && createdAt + SECOND <= startedAt && metadata.annotations?.[FINGERPRINT] !== id;
 }

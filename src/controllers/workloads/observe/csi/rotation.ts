@@ -1,6 +1,6 @@
 // Which version of one object of a class a workload should have. Each pod rotates on its own clock, and some providers
 // give every pod a version of its own, so pods that disagree prove nothing. Only a pod whose own version moved does.
-import type { ClassObject } from '../../../../delivery/record.ts';
+import type { ClassObject } from '../../../../delivery/workload-state/state.ts';
 import { MINUTE } from '../../../../kube/clock.ts';
 import { versionReached } from '../../../../kube/objects.ts';
 import type { MountedObject } from './mounts.ts';

@@ -1,13 +1,13 @@
 // What knockon says of a SecretProviderClass, or of some of its objects, that it does not follow.
+import type { WorkloadState } from '../../../../delivery/workload-state/state.ts';
 import { nameSome } from '../../../../kube/wording.ts';
 import { isClass, sourceName } from '../../../../sources/reference.ts';
 import type { Settings } from '../../../settings.ts';
 import type { Managed } from '../../managed.ts';
-import type { Baseline } from '../../../../delivery/workload-state/states.ts';
 
 export function classWarnings(
   { template, policy, workload }: Managed,
-  classes: Baseline['classes'] = {},
+  classes: WorkloadState['classes'] = {},
   { workloads }: Settings,
 ): string[] {
   if (!workloads.csi) {

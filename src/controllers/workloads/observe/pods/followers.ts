@@ -1,5 +1,5 @@
+import { isSettled, revertedSources, type WorkloadState } from '../../../../delivery/workload-state/state.ts';
 import { keyOf } from '../../../../kube/objects.ts';
-import { deliveryStateOf, type WorkloadState } from '../../../../delivery/workload-state/states.ts';
 import type { Step } from '../../decide/step.ts';
 import type { Workload } from '../../workload.ts';
 import { PodFollower } from './follower.ts';
@@ -7,7 +7,6 @@ import type { PodWatches } from './watches.ts';
 
 interface Entry {
   follower: PodFollower;
-  askedAt: number;
   /** Whether the present reconcile has asked for the pods. */
   isAsked: boolean;
 }
@@ -23,10 +22,6 @@ export class PodFollowers {
     this.#wake = wake;
   }
 
-  lastAskedAt({ metadata }: Workload): number | undefined {
-    return this.#entries.get(keyOf(metadata))?.askedAt;
-  }
-
   /** Whether a watch keeps its pods up to date just now. */
   isFollowing({ metadata }: Workload): boolean {
     return this.#entries.get(keyOf(metadata))?.follower.isFollowing === true;
@@ -38,10 +33,10 @@ export class PodFollowers {
     return entry?.isAsked ? entry.follower : undefined;
   }
 
-  ask({ metadata }: Workload, now: number): PodFollower {
+  ask({ metadata }: Workload): PodFollower {
     const key = keyOf(metadata);
     const follower = this.#entries.get(key)?.follower ?? new PodFollower(this.#watches, () => this.#wake(key));
-    this.#entries.set(key, { follower, askedAt: now, isAsked: true });
+    this.#entries.set(key, { follower, isAsked: true });
     return follower;
   }
 
@@ -49,7 +44,8 @@ export class PodFollowers {
   conclude({ metadata }: Workload, { state, requeueAfterMs }: Omit<Step, 'effects'>): void {
     const entry = this.#entries.get(keyOf(metadata));
     if (!entry) return;
-    const isAwaited = deliveryStateOf(state).name !== 'Current' || (entry.isAsked && requeueAfterMs < Infinity);
+    const isOpen = !isSettled(state.delivery) || revertedSources(state, 'rollback').length > 0;
+    const isAwaited = isOpen || (entry.isAsked && requeueAfterMs < Infinity);
     if (isAwaited) entry.follower.follow();
     else this.forget(keyOf(metadata));
     entry.isAsked = false;
@@ -61,11 +57,12 @@ export class PodFollowers {
   }
 }
 
-/** A watch may lag, or be dead without our knowing. So no state is entered, and nothing is begun, on its word alone. */
-export function needsLiveList(before: WorkloadState, { state, effects }: Step): boolean {
+/** A watch may lag, or be dead without our knowing. So no phase is entered, and nothing is begun or deleted, on its word alone. */
+export function needsLiveList(before: WorkloadState | undefined, { state, effects }: Step): boolean {
   return (
-    before.name !== state.name ||
-    deliveryStateOf(before).name !== deliveryStateOf(state).name ||
-    effects.some(({ type }) => type === 'begin' || type === 'roll-back')
+    (before?.pending === undefined) !== (state.pending === undefined) ||
+    before?.delivery?.id !== state.delivery?.id ||
+    before?.delivery?.phase !== state.delivery?.phase ||
+    effects.some(({ type }) => type === 'delete-copy')
   );
 }

@@ -2,8 +2,8 @@
 import type { Pod } from 'kubernetes-types/core/v1.js';
 import type { Manager } from '../../../../engine/manager.ts';
 import { Multimap } from '../../../../engine/multimap.ts';
-import { aborted, MINUTE, SECOND, sleep } from '../../../../kube/clock.ts';
-import { hasStatus, messageOf } from '../../../../kube/errors.ts';
+import { aborted, SECOND, sleep } from '../../../../kube/clock.ts';
+import { messageOf } from '../../../../kube/errors.ts';
 import { type Stored, versionReached } from '../../../../kube/objects.ts';
 import { pods } from '../../../../kube/resources.ts';
 import type { LabelSelector } from '../../../../kube/selectors.ts';
@@ -12,7 +12,6 @@ import { watchOnce } from '../../../../kube/watch.ts';
 /** Past this many, further namespaces share one watch of the whole cluster, if knockon may see all of it. */
 const MOST_NAMESPACE_WATCHES = 10;
 const RETRY_AFTER_FAILURE = 5 * SECOND;
-const RETRY_AFTER_REFUSAL = 5 * MINUTE;
 
 type WatchTools = Pick<Manager, 'client' | 'clock' | 'log' | 'stopping' | 'namespaces' | 'watchTimeout'>;
 
@@ -33,13 +32,12 @@ export class PodWatches {
   /** By namespace. The whole cluster is `undefined`. */
   readonly #watches = new Map<string | undefined, PodWatch>();
   #retryAt = -Infinity;
-  #wasRefused = false;
 
   constructor(tools: WatchTools) {
     this.tools = tools;
   }
 
-  /** False for a while after a watch has failed. Pods are polled meanwhile. */
+  /** False for a while after a watch has failed. Pods are listed meanwhile. */
   get areUsable(): boolean {
     return this.tools.clock.elapsed() >= this.#retryAt;
   }
@@ -63,12 +61,8 @@ export class PodWatches {
 
   #noteFailure(error: unknown): void {
     const { clock, log } = this.tools;
-    const isRefused = hasStatus(error, 403);
-    this.#retryAt = clock.elapsed() + (isRefused ? RETRY_AFTER_REFUSAL : RETRY_AFTER_FAILURE);
-    if (!isRefused) log.debug({}, `a watch on pods has ended, so they are polled for now: ${messageOf(error)}`);
-    else if (!this.#wasRefused)
-      log.info({}, 'may not watch pods, so they are polled, which is slower and costs more; grant "watch" on pods');
-    this.#wasRefused ||= isRefused;
+    this.#retryAt = clock.elapsed() + RETRY_AFTER_FAILURE;
+    log.debug({}, `a watch on pods has ended, so they are listed for now: ${messageOf(error)}`);
   }
 }
 

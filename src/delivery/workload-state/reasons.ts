@@ -1,5 +1,3 @@
-import type { Hold } from '../../../delivery/record.ts';
-
 /** Every reason for which a workload is not current, with the state that users see it in. */
 export const STATES = {
   QuietPeriod: 'Waiting',
@@ -16,12 +14,16 @@ export const STATES = {
   Confirming: 'Delivering',
   DisruptionBudget: 'Delivering',
   Soaking: 'Delivering',
+  RollingBack: 'Stale',
   RolledBack: 'Stale',
+  RollbackFailed: 'Stale',
   Notify: 'Stale',
   TakenBack: 'Stale',
   RolloutPaused: 'Stale',
+  AwaitingPromotion: 'Stale',
   OnDelete: 'Stale',
   Partitioned: 'Stale',
+  NotReplaced: 'Stale',
   RolloutFailed: 'Stale',
   ConfigRejected: 'Stale',
   PodFailing: 'Stale',
@@ -39,30 +41,19 @@ export const STATES = {
   WriteAltered: 'Blocked',
   RecordWiped: 'Blocked',
   InstallationsOverlap: 'Blocked',
-} as const satisfies Record<string, Hold['state']>;
+} as const;
 
-export type HoldReason = keyof typeof STATES;
+export type Reason = keyof typeof STATES;
+export const REASONS = Object.keys(STATES) as Reason[];
 
-/** Why a workload is not current. The message holds nothing that changes by itself, since each change is a write. */
+/** Why a workload is not current. */
 export interface Explanation {
-  reason: HoldReason;
+  reason: Reason;
   message: string;
 }
 
-/** Why a change is not delivered yet. A wait with no explanation is too short to be worth a write. */
-export interface Wait {
-  why?: Explanation | undefined;
-  /** When to look again, if no watch will tell us. */
-  requeueAfterMs?: number | undefined;
-}
-
-/** Keeps the time of a hold that has the same reason. */
-export function holdFor({ reason, message }: Explanation, before: Hold | undefined, now: number): Hold {
-  return { state: STATES[reason], reason, message, since: before?.reason === reason ? before.since : now };
-}
-
-export function needsAttention({ state, reason }: Hold): boolean {
-  return (
-    state === 'Stale' || state === 'Blocked' || ['Flapping', 'OtherRolloutFailed', 'RolloutAborted'].includes(reason)
-  );
+/** Whether it lasts until a person acts. */
+export function needsAttention(reason: Reason): boolean {
+  const isStuckWait = reason === 'Flapping' || reason === 'OtherRolloutFailed' || reason === 'RolloutAborted';
+  return STATES[reason] === 'Stale' || STATES[reason] === 'Blocked' || isStuckWait;
 }

@@ -1,14 +1,13 @@
 // The writes to a workload: its record, and the one that begins a delivery.
 import { FINGERPRINT, RECORD } from '../../../delivery/record.ts';
+import type { Delivery } from '../../../delivery/workload-state/state.ts';
 import type { Client, WriteOptions } from '../../../kube/client.ts';
-import { SECOND } from '../../../kube/clock.ts';
 import { ExplainedError, unlessStatus } from '../../../kube/errors.ts';
-import { formatTime, type KubeObject } from '../../../kube/objects.ts';
+import type { KubeObject } from '../../../kube/objects.ts';
 import { jobs } from '../../../kube/resources.ts';
-import type { Managed } from '../managed.ts';
-import type { Delivery } from '../../../delivery/workload-state/states.ts';
-import type { Workload } from '../workload.ts';
 import { launchedJobName } from '../decide/rerun.ts';
+import type { Managed } from '../managed.ts';
+import type { Workload } from '../workload.ts';
 
 /** The server accepted a write, and stored something else. Only a mutating admission policy or webhook does that. */
 export class AlteredWriteError extends ExplainedError {
@@ -23,53 +22,26 @@ export class AlteredWriteError extends ExplainedError {
   }
 }
 
-/** One small patch, which fails if the workload has changed since we decided. A null value removes the annotation. */
-export function patchWorkload(
+/**
+ * One small patch, which fails if the workload has changed since we decided. A null value removes the annotation. Where
+ * the kind allows, it goes through the status, so that no webhook which edits templates can turn it into a rollout.
+ */
+export function annotateWorkload(
   client: Client,
   { kind, metadata }: Workload,
-  annotations: Record<string, string | null> | undefined,
-  spec?: object,
-  options: WriteOptions = { metadataOnly: true },
+  annotations: Record<string, string | null>,
+  precondition: object = { resourceVersion: metadata.resourceVersion },
 ): Promise<KubeObject> {
-  const patch = { metadata: { resourceVersion: metadata.resourceVersion, annotations }, spec };
-  return client.patch(kind.resource, metadata, patch, options);
+  const subresource = kind.statusStoresAnnotations && 'status';
+  const options = { metadataOnly: true, ...(subresource && { subresource }) };
+  return client.patch(kind.resource, metadata, { metadata: { ...precondition, annotations } }, options);
 }
 
 /**
- * Begins a delivery and stores its record, and returns the record that the workload has then. Where that takes two
- * writes, the first does nothing when it is repeated. With `tryFirst`, a restart is made only if a dry run shows that it sticks.
+ * Writes the fingerprint and the record, and returns the record that the workload has then. With `tryFirst`, that is
+ * done only if a dry run shows that the fingerprint sticks.
  */
-export async function beginDelivery(
-  client: Client,
-  managed: Managed,
-  delivery: Delivery,
-  record: string,
-  tryFirst: boolean,
-): Promise<string | undefined> {
-  const { workload } = managed;
-  const annotations = { [RECORD]: record };
-  if (delivery.action === 'restart') return restartWith(client, managed, delivery.id, record, tryFirst);
-  if (delivery.action === 'rerun') await launchJob(client, workload, delivery);
-  // Pods of the second in which the source changed may lack the change too.
-  const evictBefore = formatTime(
-    Math.max(delivery.changedAt + SECOND, client.transport.serverTime(delivery.startedAt)),
-  );
-  const spec = delivery.action === 'evict' ? workload.kind.evictionPatch?.(evictBefore) : undefined;
-  return (await patchWorkload(client, workload, annotations, spec)).metadata.annotations?.[RECORD];
-}
-
-/** Stores the record of a rollback. For a restart, the same write puts the earlier fingerprint back. */
-export async function beginRollback(
-  client: Client,
-  managed: Managed,
-  { action, fallback }: Delivery,
-  record: string,
-): Promise<string | undefined> {
-  if (action === 'restart') return restartWith(client, managed, fallback || undefined, record, false);
-  return (await patchWorkload(client, managed.workload, { [RECORD]: record })).metadata.annotations?.[RECORD];
-}
-
-async function restartWith(
+export async function restart(
   client: Client,
   { workload, holder }: Managed,
   fingerprint: string | undefined,
@@ -79,9 +51,10 @@ async function restartWith(
   const annotations = { [RECORD]: record };
   if (tryFirst) await writeFingerprint(client, holder, fingerprint, undefined, { dryRun: true });
   const stored = await writeFingerprint(client, holder, fingerprint, holder === workload ? annotations : undefined, {});
-  return (holder === workload ? stored : await patchWorkload(client, workload, annotations)).metadata.annotations?.[
-    RECORD
-  ];
+  if (holder === workload) return stored.metadata.annotations?.[RECORD];
+  // Argo writes to a Rollout as soon as its borrowed template changes, and the record must follow the restart anyway.
+  const borrower = await annotateWorkload(client, workload, annotations, { uid: workload.metadata.uid });
+  return borrower.metadata.annotations?.[RECORD];
 }
 
 async function writeFingerprint(
@@ -105,7 +78,8 @@ async function writeFingerprint(
   );
 }
 
-async function launchJob(client: Client, { kind, metadata }: Workload, delivery: Delivery): Promise<void> {
+/** It does nothing when it is repeated. */
+export async function launchJob(client: Client, { kind, metadata }: Workload, delivery: Delivery): Promise<void> {
   const whole = await client.get(kind.resource, metadata);
   const job = whole && kind.nextJob?.(whole);
   if (!job) return;
