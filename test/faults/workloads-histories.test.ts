@@ -1,8 +1,7 @@
-// A few of the model's histories, played against a real API server, Kubernetes' own controllers and the built operator.
+// A few random histories like the model's, played against a real API server, Kubernetes' own controllers and the built operator.
 import fc from 'fast-check';
 import { afterAll, describe, test } from 'vitest';
 import { pods } from '../../src/kube/resources.ts';
-import { historiesOf, SOURCES } from '../model/histories.ts';
 import { heldBy, Kubelet } from '../stand-ins/kubelet.ts';
 import { startCluster } from '../support/cluster.ts';
 import {
@@ -23,12 +22,29 @@ const cluster = await startCluster({ controllerManager: true });
 const kubelet = new Kubelet(cluster);
 afterAll(() => cluster.stop());
 
+/** The first two are mounted, and the third is in the env. */
+const SOURCES = ['files', 'more', 'env'];
+
+const weighted = (weight: number, name: string, details = {}) => ({
+  weight,
+  arbitrary: fc.record({ do: fc.constant(name), ...details }),
+});
+const anyAction = fc.oneof(
+  // With few values, reverts are common. The app crashes on `bad`.
+  weighted(12, 'edit', { source: fc.constantFrom(...SOURCES), value: fc.constantFrom('a', 'a', 'b', 'b', 'c', 'bad') }),
+  weighted(4, 'deletePod'),
+  weighted(2, 'newImage'),
+  weighted(3, 'undo'),
+  weighted(3, 'pause', { on: fc.boolean() }),
+  weighted(2, 'crash'),
+);
 const histories = fc.sample(
-  historiesOf({
-    modes: ['restart', 'http', 'evict'],
-    actions: ['edit', 'deletePod', 'newImage', 'undo', 'pause', 'crash'],
-    length: 7,
-  }).filter(({ actions }) => actions.length >= 5 && actions.filter((action) => action.do === 'edit').length <= 4),
+  fc.record({
+    mode: fc.constantFrom('restart', 'http', 'evict'),
+    actions: fc
+      .array(anyAction, { minLength: 5, maxLength: 7 })
+      .filter((actions) => actions.filter((action) => action.do === 'edit').length <= 4),
+  }),
   { seed, numRuns: process.env.KNOCKON_FAULTS === 'all' ? 24 : 6 },
 );
 

@@ -1,52 +1,154 @@
-// Random histories of what users, and bad luck, do to one workload.
+// Random histories of what users, and bad luck, do to a workload.
 import fc from 'fast-check';
+import type { Action } from './actions.ts';
+import { RELOAD_URL, SOURCES } from './app.ts';
+import type { Setup } from './simulation.ts';
 
-/** The first two are mounted, and the third is in the env. */
-export const SOURCES = ['files', 'more', 'env'] as const;
-
-const source = fc.constantFrom(...SOURCES);
-/** With few values, reverts are common. The app crashes on `bad`. */
-const value = fc.constantFrom('a', 'a', 'b', 'b', 'c', 'bad');
-const toggle = (name: string) => fc.record({ do: fc.constant(name), on: fc.boolean() });
-const plain = (name: string) => fc.record({ do: fc.constant(name) });
-const onPod = (name: string) => fc.record({ do: fc.constant(name), pod: fc.nat(2) });
-
-const ACTIONS = {
-  edit: [12, fc.record({ do: fc.constant('edit'), source, value })],
-  deleteSource: [1, fc.record({ do: fc.constant('deleteSource'), source })],
-  deletePod: [4, onPod('deletePod')],
-  restartContainer: [1, onPod('restartContainer')],
-  scale: [1, fc.record({ do: fc.constant('scale'), replicas: fc.nat(3) })],
-  newImage: [2, plain('newImage')],
-  undo: [3, plain('undo')],
-  restore: [1, plain('restore')],
-  setMode: [1, fc.record({ do: fc.constant('setMode'), mode: fc.constantFrom('restart', 'http', 'evict', 'notify') })],
-  pauseRollout: [1, toggle('pauseRollout')],
-  pause: [3, toggle('pause')],
-  queue: [1, toggle('queue')],
-  refuseRestarts: [1, toggle('refuseRestarts')],
-  refuseWrites: [1, toggle('refuseWrites')],
-  crash: [2, plain('crash')],
-  down: [2, toggle('down')],
-} as const;
-
-export type ActionName = keyof typeof ACTIONS;
-
-/** `then` is how many milliseconds pass before the next action. */
-export function historiesOf({
-  modes = ['restart', 'restart', 'http', 'refresh', 'evict', 'notify', 'rerun'],
-  actions = Object.keys(ACTIONS) as ActionName[],
-  pauses = [0, 300, 1100, 1100, 2500, 4000, 12_000, 40_000],
-  length = 12,
-  safeties = ['none', 'none', 'pin', 'rollback', 'rollback'],
-  soaks = [0, 0, 0, 20_000],
-} = {}) {
-  const action = fc.oneof(...actions.map((name) => ({ weight: ACTIONS[name][0], arbitrary: ACTIONS[name][1] })));
-  const timed = fc.tuple(action, fc.constantFrom(...pauses)).map(([what, then]) => ({ ...what, then }));
-  return fc.record({
-    mode: fc.constantFrom(...modes),
-    safety: fc.constantFrom(...safeties),
-    soak: fc.constantFrom(...soaks),
-    actions: fc.array(timed, { minLength: 1, maxLength: length, size: 'max' }),
-  });
+export interface History {
+  setup: Setup;
+  actions: Action[];
 }
+
+/** Opens on a Saturday, and histories are played on a Monday. */
+export const CLOSED_WINDOW = '0 2 * * SAT 3h';
+
+/** The first choice is what a failing history shrinks to. One that is given twice is twice as likely. */
+const oneOf = fc.constantFrom;
+const action = (name: Action['do'], details = {}) =>
+  fc.record({ do: fc.constant(name), ...details }, { noNullPrototype: true });
+
+const key = oneOf(
+  'files.one',
+  'files.one',
+  'files.one',
+  'files.two',
+  'env.one',
+  'env.one',
+  'env.two',
+  'secret.one',
+  'secret.one',
+  'secret.two',
+);
+/** With few values, reverts are common. */
+const value = oneOf('a', 'a', 'a', 'b', 'b', 'b', 'c', 'bad', 'bad', 'bad', 'unready');
+const on = fc.boolean();
+const pod = fc.nat(2);
+
+const mode = oneOf(
+  'restart',
+  'restart',
+  'restart',
+  'restart',
+  'evict',
+  'evict',
+  RELOAD_URL,
+  'refresh',
+  'signal:SIGHUP',
+  'notify',
+);
+const safety = oneOf(
+  { pin: undefined, 'on-failure': undefined },
+  { pin: undefined, 'on-failure': undefined },
+  { pin: 'configmaps', 'on-failure': undefined },
+  { pin: undefined, 'on-failure': 'rollback' },
+  { pin: undefined, 'on-failure': 'rollback' },
+  { pin: undefined, 'on-failure': 'rollback' },
+  { pin: 'configmaps,secrets', 'on-failure': 'rollback' },
+);
+const policyEdit = fc.oneof(
+  mode.map((each) => ({ 'on-change': each })),
+  safety,
+  oneOf(undefined, 'configmap/files:two', 'configmap/env').map((ignore) => ({ ignore })),
+  oneOf(undefined, CLOSED_WINDOW).map((window) => ({ window })),
+);
+
+type Weighted = [weight: number, action: fc.Arbitrary<object>];
+
+const ON_ANY_KIND: Weighted[] = [
+  [30, action('edit', { key, value })],
+  [1, action('deleteSource', { source: oneOf(...SOURCES) })],
+  [3, action('pause', { on })],
+  [1, action('refuseWrites', { on })],
+  [2, action('kill')],
+  [3, action('killAfterWrites', { writes: fc.integer({ min: 1, max: 4 }) })],
+  [2, action('down', { on })],
+];
+
+const ON_LONG_RUNNING_KINDS: Weighted[] = [
+  [6, action('deletePod', { pod })],
+  [2, action('restartContainer', { pod })],
+  [2, action('flaky', { how: oneOf('none', 'exitsOnce', 'sidecarExitsOnce', 'sidecarCrashes', 'slowPull') })],
+  [2, action('scale', { replicas: fc.nat(3) })],
+  [2, action('newImage')],
+  [1, action('newImage', { key, value })],
+  [1, action('newImage', { next: fc.constant(true), key: fc.constant('files.one'), value: fc.constant('next') })],
+  [1, action('edit', { key: fc.constant('files.one'), value: fc.constant('next') })],
+  [1, action('newEnvVar', { key, value })],
+  [2, action('checksum', { key, value })],
+  [2, action('rename', { value })],
+  [5, action('undo')],
+  [1, action('restore')],
+  [4, action('policy', { set: policyEdit })],
+  [2, action('holdRollout', { on })],
+  [2, action('quota', { room: oneOf(undefined, 0, 1, 2) })],
+  [2, action('missWebhook', { on })],
+  [1, action('refuseRestarts', { on })],
+];
+
+/** With `undefined`, things settle, and what knockon says is checked. */
+const then = oneOf(undefined, undefined, 0, 300, 1100, 1100, 2500, 4000, 12_000, 40_000, 40_000);
+
+function actionsFrom(choices: Weighted[]) {
+  const any = fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+  return fc.array(
+    fc.tuple(any, then).map(([what, wait]) => ({ ...what, then: wait })),
+    { minLength: 1, maxLength: 10, size: 'max' },
+  );
+}
+
+const surroundings = {
+  clockSkew: oneOf(0, 0, 0, 45_000, -45_000),
+  watchLag: oneOf(2, 2, 150),
+  age: oneOf(150_000, 150_000, 5000),
+  optsInLate: oneOf(false, false, false, true),
+};
+
+const policy = fc
+  .tuple(mode, safety, oneOf(undefined, undefined, undefined, '20s'), oneOf(...Array(7).fill(undefined), CLOSED_WINDOW))
+  // Pinning with notify is refused.
+  .map(([onChange, pinning, soak, window]) => ({
+    'on-change': onChange,
+    ...(onChange !== 'notify' && pinning),
+    soak,
+    window,
+  }));
+
+const ofLongRunning = fc.record({
+  setup: fc.record({
+    kind: oneOf(
+      'Deployment',
+      'Deployment',
+      'Deployment',
+      'Deployment',
+      'Recreate',
+      'StatefulSet',
+      'StatefulSet',
+      'OnDelete',
+    ),
+    replicas: oneOf(2, 1, 3),
+    revisionHistoryLimit: oneOf(10, 10, 1),
+    policy,
+    ...surroundings,
+  }),
+  actions: actionsFrom([...ON_ANY_KIND, ...ON_LONG_RUNNING_KINDS]),
+});
+
+const ofJob = fc.record({
+  setup: fc.record({ kind: fc.constant('Job'), ...surroundings }),
+  actions: actionsFrom(ON_ANY_KIND),
+});
+
+export const histories = fc.oneof(
+  { weight: 15, arbitrary: ofLongRunning },
+  { weight: 1, arbitrary: ofJob },
+) as fc.Arbitrary<History>;

@@ -1,223 +1,228 @@
-// Plays a history, and checks knockon's two promises against what the pods really hold.
-import { deliveryStateOf } from '../../src/delivery/workload-state/states.ts';
-import { statusOf } from '../../src/delivery/workload-state/status.ts';
-import { SOURCES } from './histories.ts';
-import { SimulatedOperator } from './simulated-operator.ts';
-import { SimulatedWorkload, wholeSecond } from './simulated-workload.ts';
+// Plays actions against the real operator on the model's cluster, and has the checks watch all that happens.
+import { Operator } from './operator.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { type Action, ACTIONS } from './actions.ts';
+import { sourceManifest, SOURCES, workloadManifest, type WorkloadOptions } from './app.ts';
+import { ClaimChecks } from './checks/claims.ts';
+import { checkCouldNotStartAnyway, checkWriteToContent } from './checks/copies.ts';
+import { DisturbanceChecks } from './checks/disturbances.ts';
+import { Past } from './checks/past.ts';
+import { Cluster } from './cluster/cluster.ts';
+import type { PodEvent, RunningPod } from './cluster/kubelet.ts';
+import type { Change } from './cluster/store.ts';
+import { START } from './virtual-clock.ts';
+import { Workload } from './workload.ts';
 
-const TICK = 250;
+export const RULES = [
+  'Current is true',
+  'no needless delivery',
+  'a fix gets through',
+  'silent at rest',
+  'a pod is replaced once',
+  'content in use is never lost',
+  'pods always start',
+  'blame needs evidence',
+  'good is earned',
+  'RolledBack is true',
+  'an undo is respected',
+  'each source has its own target',
+] as const;
+
+export type Rule = (typeof RULES)[number] | 'it logs no error';
+
+export interface Setup extends WorkloadOptions {
+  /** More workloads on the same sources. */
+  others?: WorkloadOptions[];
+  /** The pods are older than knockon, and so are not pinned. */
+  optsInLate?: boolean;
+  /** For how long the workload has been Current when the first action comes. */
+  age?: number;
+  clockSkew?: number;
+  watchLag?: number;
+}
+
+/** Longer than any wait of knockon's: the one for a source that flaps ends 5 minutes after its last change. */
+const TIME_TO_SETTLE = 420_000;
 
 export class Simulation {
-  readonly workload: SimulatedWorkload;
-  readonly operator: SimulatedOperator;
-  /** The states and reasons that came up, and how often each check applied. */
-  readonly reached: Map<string, number>;
-  /** What happened, for the report of a failure. */
-  readonly trace: string[] = [];
-  /** The spans of time in which a source had content that knockon never saw, or saw and lost before it was stored. */
-  readonly #unseen = [];
-  readonly #startedAt: number;
-  /** For each source, how many of its edits the record knows of. */
-  readonly #stored = {};
-  #lastState;
-  #lastNames;
+  readonly cluster = new Cluster();
+  readonly past = new Past(this);
+  readonly operator: Operator;
+  readonly workloads: Workload[] = [];
+  /** Every policy that a workload has been given. An undo can bring any of them back. */
+  readonly policies: Record<string, string>[] = [];
+  /** The first breach of each rule. */
+  readonly breaches = new Map<Rule, string>();
+  /** How often each check applied, and each reason came up. */
+  readonly counts = new Map<string, number>();
+  readonly #trace: string[] = [];
+  readonly #checks = new Map<string, { workload: Workload; claims: ClaimChecks; disturbances: DisturbanceChecks }>();
+  #report: string | undefined;
 
-  constructor(settings, reached = new Map<string, number>()) {
-    this.workload = new SimulatedWorkload(settings.mode === 'rerun');
-    this.operator = new SimulatedOperator(this.workload, settings);
-    this.reached = reached;
-    this.#startedAt = this.workload.now;
-    this.operator.onBegin = (owed) => this.#checkIsNeeded(owed);
-    this.#count('Adopting');
-    this.pass(1000);
+  static async start({ others = [], optsInLate, age = 150_000, clockSkew = 0, watchLag = 2, ...first }: Setup = {}) {
+    const simulation = new Simulation(clockSkew);
+    const { cluster, operator } = simulation;
+    cluster.api.watchLag = watchLag;
+    for (const source of SOURCES) cluster.store.create(sourceManifest(source, { one: 'a', two: 'a' }), 'helm');
+    cluster.store.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } });
+    if (!optsInLate) operator.start();
+    await cluster.clock.pass(30_000);
+    for (const options of [first, ...others]) simulation.#addWorkload(options);
+    await cluster.clock.pass(10_000);
+    operator.start();
+    await cluster.clock.pass(age);
+    return simulation;
   }
 
-  act(action): void {
-    const { workload, operator } = this;
-    const pod = workload.pods[action.pod % workload.pods.length];
-    this.#note(JSON.stringify(action));
-    if (action.do === 'edit' || action.do === 'deleteSource') this.#edit(action.source, action.value);
-    else if (action.do in operator.switches) this.#turn(action.do, action.on);
-    else if (action.do === 'crash') this.#loseMemory();
-    else if (workload.isJob) return;
-    else if (action.do === 'deletePod') workload.pods = workload.pods.filter((each) => each !== pod);
-    else if (action.do === 'restartContainer' && pod) workload.startContainer(pod);
-    else if (action.do === 'scale') Object.assign(workload, { replicas: action.replicas });
-    else if (action.do === 'newImage') workload.setTemplate({ image: workload.now });
-    else if (action.do === 'pauseRollout') workload.paused = action.on;
-    // Pinning with notify is refused.
-    else if (action.do === 'setMode')
-      operator.mode = workload.copies && action.mode === 'notify' ? 'restart' : action.mode;
-    else if (action.do === 'undo') {
-      workload.undo();
-      // The undo puts back an old record, and with knockon down nothing remembers the newer one.
-      if (operator.switches.down) for (const source of SOURCES) this.#stored[source] = 0;
-    } else if (action.do === 'restore') {
-      this.#loseMemory();
-      workload.restore();
+  private constructor(clockSkew: number) {
+    const { store, kubelet, admission } = this.cluster;
+    this.operator = new Operator(this.cluster, clockSkew, (level, message) => {
+      if (level !== 'debug' && message !== 'leading' && !message.includes('MutatingWebhookConfiguration'))
+        this.#note(`  knockon: ${message}`);
+      if (level === 'error') this.check('it logs no error', false, message);
+    });
+    store.subscribe((change) => this.#onChange(change));
+    kubelet.onEvent = (event, pod) => this.#onPodEvent(event, pod);
+    kubelet.watchesFiles = ({ workload }) => this.#checks.get(workload).workload.policy('on-change') === 'refresh';
+    admission.onRefused = (why) => this.check('pods always start', false, `a pod is refused: ${why}`);
+  }
+
+  /** The first workload. */
+  get web(): Workload {
+    return this.workloads[0];
+  }
+
+  async play(...actions: Action[]): Promise<void> {
+    for (const action of actions) {
+      const { cluster, operator } = this;
+      const checks = [...this.#checks.values()];
+      this.#note(JSON.stringify(action));
+      for (const { claims } of checks) claims.noteAction(action);
+      const afterwards = checks.map(({ disturbances }) => disturbances.aroundAction(action));
+      this.past.note(action);
+      if (action.do === 'policy') this.policies.push(action.set);
+      await ACTIONS[action.do](
+        { cluster, operator, workload: this.#checks.get(action.to)?.workload ?? this.web },
+        action,
+      );
+      for (const each of afterwards) each();
+      await (action.then === undefined ? this.#settle() : cluster.clock.pass(action.then));
     }
   }
 
-  pass(milliseconds: number): void {
-    const { workload, operator } = this;
-    const end = workload.now + milliseconds;
-    do {
-      operator.tick();
-      workload.tick();
-      operator.tick();
-      this.#noteState();
-      const idleUntil = workload.isBusy ? 0 : Math.min(operator.dueAt, workload.now + 5000);
-      workload.now = Math.min(end, Math.max(workload.now + TICK, idleUntil));
-    } while (workload.now < end);
+  readonly check = (rule: Rule, holds: boolean, otherwise: string): void => {
+    this.count(rule);
+    if (holds || this.breaches.has(rule)) return;
+    this.breaches.set(rule, otherwise);
+    this.#note(`BREAKS "${rule}": ${otherwise}`);
+    this.#report ??= this.describe();
+  };
+
+  count(what: string): void {
+    this.counts.set(what, (this.counts.get(what) ?? 0) + 1);
   }
 
-  /** Until it is at rest, or has had time for its longest wait, which is the one for a source that flaps. */
-  settle(): void {
-    const { workload, operator } = this;
-    this.pass(15_000);
-    const limit = workload.now + (operator.state.hold?.reason === 'Flapping' ? 420_000 : 120_000);
-    while ((workload.isBusy || operator.dueAt < Infinity) && workload.now < limit) this.pass(15_000);
+  /** Throws if a rule has been broken, with how things stood at the first breach. */
+  assertNoBreach(): void {
+    if (this.breaches.size === 0) return;
+    throw new Error([...[...this.breaches].map((breach) => breach.join(': ')), '', this.#report].join('\n'));
   }
 
-  get status() {
-    return statusOf(this.operator.state);
+  /** The trace in seconds, the pods and the records. */
+  describe(): string {
+    const trace =
+      this.#trace.length > 250 ? [...this.#trace.slice(0, 170), '...', ...this.#trace.slice(-80)] : this.#trace;
+    const describePod = (pod: RunningPod) =>
+      `  ${pod.name}: made at ${seconds(pod.createdAt)}, ${pod.isReady ? 'ready' : 'unready'}, ${pod.exits} exits, ${contentOf(pod)}`;
+    const states = this.workloads.flatMap((workload) => [
+      `${workload.name} is ${workload.verdict}: ${workload.status.message ?? workload.status.basis}`,
+      `  sources: ${workload.object && JSON.stringify(workload.sourceContent)}`,
+      ...workload.pods.map(describePod),
+      `  record: ${workload.record}`,
+    ]);
+    return [...trace, '', ...states].join('\n');
   }
 
-  /** Promise 1. */
-  checkCurrentIsTrue(): void {
-    const { workload, operator } = this;
-    if (this.status.state !== 'Current') return;
-    this.#count('checked Current');
-    for (const pod of workload.pods) {
-      const stale = SOURCES.filter((source) => pod.holds[source] !== workload.valueOf(source));
-      // What an app makes of refreshed files cannot be known, and this one keeps its last good ones in silence.
-      const isExcused = (source) => this.#readUnseen(pod, source) || (pod.ignoredRefresh && source !== 'env');
-      if (!stale.every(isExcused)) this.fail(`Current, but ${pod.name} holds ${JSON.stringify(pod.holds)}`);
-      // A crash long after a delivery, or under a later template, is not put down to it.
-      const { last } = operator.state;
-      const isBlamed =
-        last?.baseTemplate === `image-${workload.template.image}` && pod.reads[0] < last.finishedAt + 110_000;
-      if (pod.isCrashing && isBlamed && stale.length === 0) this.fail(`Current, but ${pod.name} is crashing`);
+  /** Lets time pass until knockon has been silent for a while, or has had more than its longest timeout. */
+  async #settle(): Promise<void> {
+    const { clock } = this.cluster;
+    await clock.pass(TIME_TO_SETTLE);
+    for (let more = 0; more < 5 && this.operator.writes.at(-1)?.at > clock.now - 100_000; more++)
+      await clock.pass(100_000);
+    for (const { claims } of this.#checks.values()) claims.checkAtRest();
+  }
+
+  #addWorkload(options: WorkloadOptions): void {
+    const manifest = workloadManifest(options);
+    const workload = new Workload(this.cluster, manifest);
+    this.workloads.push(workload);
+    this.policies.push(options.policy ?? {});
+    const [claims, disturbances] = [new ClaimChecks(this, workload), new DisturbanceChecks(this, workload)];
+    this.#checks.set(workload.name, { workload, claims, disturbances });
+    this.cluster.store.create(manifest, 'helm');
+  }
+
+  #onChange(change: Change): void {
+    const { plural, before, after, by } = change;
+    const { kind, metadata, spec } = after ?? before;
+    if (plural === 'configmaps' || plural === 'secrets') {
+      if (by === 'knockon' || by === 'garbage-collector')
+        this.#note(
+          `  ${by} ${!after ? 'deletes' : before ? 'writes' : 'creates'} ${metadata.name} ${JSON.stringify(after?.data) ?? ''}`,
+        );
+      checkWriteToContent(this, change);
+    } else if (plural === 'pods' && by === 'knockon' && before.metadata.deletionTimestamp === undefined) {
+      if (after && !metadata.deletionTimestamp) return;
+      const pod = this.cluster.kubelet.pods.find(({ uid }) => uid === metadata.uid);
+      this.#note(`  knockon evicts ${pod.name}`);
+      this.#checks.get(pod.workload).disturbances.check('evict', { pod });
+    } else if (plural === 'jobs' && by === 'knockon' && !before) {
+      this.#checks.get(spec.template.metadata.labels.app)?.disturbances.check('rerun', {});
+    } else if (after && this.#checks.get(metadata.name)?.workload.kind === kind) this.#onWorkloadChange(change);
+  }
+
+  #onWorkloadChange({ before, after, by }: Change): void {
+    const { workload, claims, disturbances } = this.#checks.get(after.metadata.name);
+    if (by !== 'knockon') return;
+    if (!isDeepStrictEqual(before.spec, after.spec)) {
+      this.#note(
+        `  knockon sets the template of ${workload.name} to ${JSON.stringify(after.spec.template.metadata.annotations)}`,
+      );
+      disturbances.check('restart', { template: before.spec.template });
     }
+    const { state, reason = state } = workload.status;
+    if (reason === workload.said.at(-1)) return;
+    workload.said.push(reason);
+    this.count(reason);
+    this.#note(`  ${workload.name} is ${workload.verdict}`);
+    claims.noteVerdict();
+    disturbances.noteVerdict();
   }
 
-  /** After a rollback, no pinned pod is left on the content that was undone. */
-  checkRollbackHolds(): void {
-    const { workload, operator } = this;
-    const { state, switches } = operator;
-    if (state.name !== 'RolledBack' || workload.paused || Object.values(switches).includes(true)) return;
-    const { good } = workload.copies.observe();
-    const isUndone = (name) => good[name] && state.delivery.causes.some(({ source }) => source === name);
-    this.#count('checked RolledBack');
-    for (const pod of workload.pods) {
-      for (const [name, { digest }] of Object.entries(workload.copies.describe(pod.copies ?? {})))
-        if (isUndone(name) && digest !== good[name]) this.fail(`RolledBack, but ${pod.name} reads another ${name}`);
-    }
-  }
-
-  /** Promise 2. */
-  #checkIsNeeded({ action, causes }): void {
-    const { workload } = this;
-    this.#note(`begins ${action} for ${causes.map(({ source }) => source)}`);
-    const allHoldIt = workload.pods.length > 0 && workload.pods.every((pod) => workload.holdsCurrentContent(pod));
-    const nextPod = { copies: workload.copies?.admit(workload.template, false) };
-    const nextLacksIt = SOURCES.some((source) => workload.valueFor(nextPod, source) !== workload.valueOf(source));
-    if (workload.isJob || !allHoldIt || nextLacksIt) return this.#count('needed delivery');
-    const sources = causes.map(({ source }) => source.split('/')[1]);
-    if (!workload.pods.some((pod) => sources.some((source) => this.#cannotTell(pod, source))))
-      this.fail('a delivery begins, though every pod holds the current content');
-    this.#count('delivery in doubt');
-  }
-
-  /** The documented cases in which knockon cannot tell what a pod holds, and takes it to be stale. */
-  #cannotTell(pod, source: string): boolean {
-    const edits = this.workload.edits[source];
-    const isTie = edits.some(({ at }) => wholeSecond(at) === wholeSecond(pod.createdAt));
-    const hasReadAgain =
-      pod.reads.length > 1 || pod.reads[0] > pod.createdAt || pod.annotations['knockon.dev/progress'];
-    const missedSome = this.#unseen.some((span) => span.source === source);
-    return isTie || hasReadAgain || missedSome;
-  }
-
-  #readUnseen(pod, source: string): boolean {
-    const readAt = Math.max(...pod.reads, ...(source === 'env' ? [] : pod.reloads));
-    return this.#unseen.some(({ from, to, ...span }) => span.source === source && from <= readAt && readAt <= to);
-  }
-
-  #edit(source: string, value: string | undefined): void {
-    const { workload } = this;
-    const before = workload.edits[source].at(-1);
-    workload.edit(source, value);
-    if (
-      this.operator.switches.down &&
-      workload.edits[source].at(-1) !== before &&
-      workload.edits[source].length - 1 > this.#stored[source]
-    )
-      this.#unseen.push({ source, from: before.at, to: workload.now });
-  }
-
-  #turn(name: string, on: boolean): void {
-    if (name === 'down' && on !== this.operator.switches.down) this.#loseMemory();
-    this.operator.switches[name] = on;
-  }
-
-  #loseMemory(): void {
-    for (const source of SOURCES) {
-      const edits = this.workload.edits[source];
-      for (const [index, { at }] of edits.slice(0, -1).entries())
-        if (index >= this.#stored[source]) this.#unseen.push({ source, from: at, to: edits[index + 1].at });
-    }
-    this.operator.crash();
-  }
-
-  #noteState(): void {
-    const { state, switches } = this.operator;
-    const isInShortWait = state.noticed !== undefined && state.noticed.lastAt + 2000 >= this.workload.now;
-    if (!switches.down && !switches.refuseWrites && !isInShortWait)
-      for (const source of SOURCES) this.#stored[source] = this.workload.edits[source].length;
-    if (state === this.#lastState) return;
-    this.#lastState = state;
-    const names = [state.name, deliveryStateOf(state).name, this.status.reason ?? 'Current'];
-    if (names.join() === this.#lastNames) return;
-    this.#lastNames = names.join();
-    for (const name of new Set(names)) this.#count(name);
-    this.#note(names.join(' '));
-  }
-
-  #count(what: string): void {
-    this.reached.set(what, (this.reached.get(what) ?? 0) + 1);
+  #onPodEvent(event: PodEvent, pod: RunningPod): void {
+    const { claims, disturbances } = this.#checks.get(pod.workload);
+    if (event === 'created') disturbances.noteNewPod(pod);
+    else if (event === 'told') disturbances.check('reload', { pod });
+    else if (event === 'cannotStart') checkCouldNotStartAnyway(this, pod);
+    else if (event === 'started' || event === 'reloaded') this.#note(`  ${pod.name} ${event} on ${contentOf(pod)}`);
+    else if (event === 'rejected') this.#note(`  ${pod.name} rejects its files`);
+    if (event === 'started' && pod.isPinned) this.count('pods always start');
+    claims.notePod(event, pod);
   }
 
   #note(text: string): void {
-    this.trace.push(`${(this.workload.now - this.#startedAt + 400) / 1000} ${text}`);
-  }
-
-  fail(why: string): never {
-    const pods = this.workload.pods.map(
-      ({ name, createdAt, holds }) => `${name} ${(createdAt - this.#startedAt + 400) / 1000} ${Object.values(holds)}`,
-    );
-    throw new Error([why, ...this.trace, ...pods, JSON.stringify(this.operator.state)].join('\n'));
+    this.#trace.push(`${seconds(this.cluster.clock.now).padStart(8)} ${text}`);
   }
 }
 
-export function play({ actions, ...settings }, reached?: Map<string, number>): void {
-  const simulation = new Simulation(settings, reached);
-  for (const action of actions) {
-    simulation.act(action);
-    simulation.pass(action.then);
-  }
-  simulation.act({ do: 'down', on: false });
-  simulation.settle();
-  simulation.checkCurrentIsTrue();
-  simulation.checkRollbackHolds();
+const seconds = (time: number) => ((time - START + (START % 1000)) / 1000).toFixed(2);
 
-  // With every obstacle gone and every source good, a last change must get through.
-  for (const name of ['pause', 'queue', 'refuseRestarts', 'refuseWrites', 'pauseRollout'])
-    simulation.act({ do: name, on: false });
-  for (const source of SOURCES) simulation.act({ do: 'edit', source, value: 'fixed' });
-  simulation.act({ do: 'scale', replicas: 2 });
-  if (simulation.operator.mode === 'notify') simulation.act({ do: 'setMode', mode: 'restart' });
-  simulation.settle();
-  if (simulation.status.state !== 'Current') simulation.fail('the fix does not get through');
-  simulation.checkCurrentIsTrue();
+/** Like `files=a,b secret=a,a env=a (pinned)`. */
+function contentOf({ holds = {}, isPinned, spec }: RunningPod): string {
+  const valuesOf = (source) =>
+    Object.keys(holds)
+      .filter((key) => key.startsWith(source))
+      .sort()
+      .map((key) => holds[key]);
+  return `${spec.containers[0].image} ${SOURCES.map((source) => `${source}=${valuesOf(source)}`).join(' ')}${isPinned ? ' (pinned)' : ''}`;
 }
