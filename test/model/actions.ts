@@ -165,7 +165,7 @@ export const ACTIONS = {
   /** `knockon pause` and `knockon resume`. */
   pause({ cluster: { store } }, { on }) {
     const pause = store.get('configmaps', 'knockon-pause', 'knockon');
-    store.update(pause, (object) => (object.data = on ? { all: '2025-01-06T09:00:00Z' } : {}), 'kubectl');
+    store.update(pause, (object) => (object.data = on ? { all: '2025-01-06T09:00:00Z' } : undefined), 'kubectl');
   },
   kill: ({ operator }) => operator.kill(),
   killAfterWrites: ({ operator }, { writes }) => (operator.writesToLive = writes),

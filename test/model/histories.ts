@@ -51,6 +51,7 @@ const safety = oneOf(
   { pin: undefined, 'on-failure': undefined },
   { pin: 'configmaps', 'on-failure': undefined },
   { pin: undefined, 'on-failure': 'rollback' },
+  { pin: 'configmaps', 'on-failure': 'rollback' },
   { pin: undefined, 'on-failure': 'rollback' },
   { pin: undefined, 'on-failure': 'rollback' },
   { pin: 'configmaps,secrets', 'on-failure': 'rollback' },
@@ -123,6 +124,28 @@ const policy = fc
     window,
   }));
 
+const setting = (each: string, details: object) => ({ do: each, ...details, then: 0 });
+const editing = (to: string, wait?: number) => ({ do: 'edit', key: 'files.one', value: to, then: wait });
+
+/** Half of the histories begin in a state that chance alone would seldom reach. */
+const opening = fc.oneof(
+  fc.constant([]),
+  oneOf(
+    [editing('bad', 40_000)],
+    [editing('bad', 40_000)],
+    [editing('unready')],
+    [editing('next', 40_000)],
+    [editing('b'), { do: 'undo', then: 40_000 }],
+    [editing('bad', 40_000), { do: 'undo', then: 40_000 }],
+    [setting('flaky', { how: 'exitsOnce' }), editing('b', 40_000)],
+    [setting('flaky', { how: 'sidecarCrashes' }), editing('b', 40_000)],
+    [setting('holdRollout', { on: true }), { do: 'newImage', then: 12_000 }],
+    [setting('policy', { set: { window: CLOSED_WINDOW } }), { do: 'wait', then: 40_000 }, editing('b', 40_000)],
+    [setting('scale', { replicas: 0 }), editing('unready')],
+    [setting('quota', { room: 1 })],
+  ),
+);
+
 const ofLongRunning = fc.record({
   setup: fc.record({
     kind: oneOf(
@@ -140,7 +163,7 @@ const ofLongRunning = fc.record({
     policy,
     ...surroundings,
   }),
-  actions: actionsFrom([...ON_ANY_KIND, ...ON_LONG_RUNNING_KINDS]),
+  actions: fc.tuple(opening, actionsFrom([...ON_ANY_KIND, ...ON_LONG_RUNNING_KINDS])).map((parts) => parts.flat()),
 });
 
 const ofJob = fc.record({

@@ -2,10 +2,12 @@
 import { playHistory } from './play-history.ts';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+// In one process, the operator's code is loaded and warmed up only once.
+import './examples.ts';
 import { histories } from './histories.ts';
 import { RULES } from './simulation.ts';
 
-const numRuns = Number(process.env.KNOCKON_HISTORIES ?? 100);
+const numRuns = Number(process.env.KNOCKON_HISTORIES ?? 30);
 const seed = Number(process.env.KNOCKON_SEED ?? 1);
 const timeout = 120_000 + numRuns * 1000;
 

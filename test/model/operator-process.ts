@@ -23,9 +23,14 @@ vi.mock('../../src/kube/http.ts', async (original) => ({
   ...(await original()),
   send: (clock, url, options) => clock.process.send({ ...options, url }),
   readBody: async ({ body }) => body,
+  sendHttp: () => Promise.reject(new Error('the model has no other servers')),
+  sendExternalHttp: () => Promise.reject(new Error('the model has no other servers')),
 }));
-vi.mock('../../src/kube/exec.ts', () => ({
-  exec: (transport, pod) => transport.credentials.process.signal(pod.name),
+// Not exec.ts itself: of two imports at once on demand, vitest gives the second the real module.
+vi.mock('ws', () => ({
+  WebSocket: function (url) {
+    return latest.process.exec(url);
+  },
 }));
 vi.mock('node:https', async (original) => ({
   ...(await original()),
@@ -92,7 +97,6 @@ export class OperatorProcess {
       server: SERVER,
       namespace: 'knockon',
       identity: () => ({ headers: {}, tls: {} }),
-      process: this,
     };
     const operator = await assemble(controllers, settings, { credentials, log, watchTimeout: 100 * HOUR });
     operator.run(new AbortController().signal).catch((error) => log.error(error, 'it has exited'));
@@ -166,12 +170,16 @@ export class OperatorProcess {
     return Object.assign(events ?? { body: JSON.stringify(body) }, head);
   }
 
-  /** Stands for `kill -HUP 1` in a pod, which succeeds whatever the app makes of it. */
-  async signal(podName: string) {
-    await new Promise((resolve) => this.clock.after(LATENCY, resolve));
-    const answer = this.#cluster.kubelet.pods.findLast(({ name }) => name === podName).tellToReload();
-    return answer === 'unanswered'
-      ? { exitCode: undefined, message: 'container not found' }
-      : { exitCode: 0, message: '' };
+  /** Stands for the WebSocket of `kill -HUP 1` in a pod, which succeeds whatever the app makes of it. */
+  exec({ pathname }: URL) {
+    const socket = Object.assign(new EventEmitter(), { terminate: () => undefined });
+    this.clock.after(LATENCY, () => {
+      const answer = this.#cluster.kubelet.pods
+        .findLast(({ name }) => pathname.endsWith(`/${name}/exec`))
+        .tellToReload();
+      const status = answer === 'unanswered' ? { status: 'Failure', message: 'no container' } : { status: 'Success' };
+      socket.emit('message', Buffer.from(`\x03${JSON.stringify(status)}`));
+    });
+    return socket;
   }
 }

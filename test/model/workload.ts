@@ -7,6 +7,12 @@ import { pluralOf } from './cluster/store.ts';
 
 export const fingerprintOf = (template) => template.metadata.annotations?.['knockon.dev/fingerprint'];
 
+/** Whether this policy pins the source of this key. */
+export function pins(policy: Record<string, string | undefined>, key: string): boolean {
+  const pinned = policy.pin ?? (policy['on-failure'] === 'rollback' ? 'configmaps' : '');
+  return pinned.includes(key.startsWith('secret') ? 'secrets' : 'configmaps');
+}
+
 export class Workload {
   readonly name: string;
   readonly kind: string;
@@ -51,8 +57,7 @@ export class Workload {
 
   /** Whether it asks to pin the source of this key. */
   pins(key: string): boolean {
-    const pinned = this.policy('pin') ?? (this.policy('on-failure') === 'rollback' ? 'configmaps' : '');
-    return pinned.includes(key.startsWith('secret') ? 'secrets' : 'configmaps');
+    return pins({ pin: this.policy('pin'), 'on-failure': this.policy('on-failure') }, key);
   }
 
   /** Those that are not on their way out. For a Job, that of its last run. */

@@ -3,7 +3,7 @@ import type { Action } from '../actions.ts';
 import { faultOf, read } from '../app.ts';
 import type { PodEvent, RunningPod } from '../cluster/kubelet.ts';
 import type { Simulation } from '../simulation.ts';
-import type { Workload } from '../workload.ts';
+import { pins, type Workload } from '../workload.ts';
 import { isChange, TIME_TO_NOTICE } from './past.ts';
 
 const isRollback = (reason) => reason === 'RollingBack' || reason === 'RolledBack';
@@ -114,7 +114,7 @@ export class ClaimChecks {
     const { sourceContent } = workload;
     for (const pod of workload.pods) {
       const key = pod.fault?.key;
-      const isRejected = key && pod.holds[key] === sourceContent[key] && workload.pins(key) && !past.wasIgnored(key);
+      const isRejected = key && pod.holds[key] === sourceContent[key] && this.#wasAlwaysPinned(key);
       // Knockon may not have heard of a pod that has only just failed, and a new image may fail on the good content too.
       const isKnown = pod.readAt[0] < cluster.clock.now - 1000 && (pod.exits > 0 || pod.fault?.how === 'unready');
       const isImageAtFault = !this.#proven.has(pod.spec.containers[0].image);
@@ -124,6 +124,14 @@ export class ClaimChecks {
         `RolledBack, but ${pod.name} fails on ${key}`,
       );
     }
+  }
+
+  /** A source that came to be pinned later may have no good version to go back to. */
+  #wasAlwaysPinned(key: string): boolean {
+    const { policies, past } = this.#simulation;
+    const [first, ...edits] = policies;
+    const settings = [first, ...edits.filter((policy) => 'pin' in policy)];
+    return settings.every((policy) => pins(policy, key)) && !past.wasIgnored(key);
   }
 
   #checkRolledBackToGoodContent(): void {
@@ -143,7 +151,7 @@ export class ClaimChecks {
   #checkSecretWentOut(): void {
     const [workload, { check, cluster, past, policies }] = [this.#workload, this.#simulation];
     const { api, store } = cluster;
-    const isPaused = 'all' in store.get('configmaps', 'knockon-pause', 'knockon').data;
+    const isPaused = store.get('configmaps', 'knockon-pause', 'knockon').data !== undefined;
     const isHeld =
       isPaused || api.refuses.restarts || api.quota < Infinity || workload.waitsForPerson || workload.policy('window');
     const isPinned = policies.some(({ pin }) => pin?.includes('secrets'));

@@ -12,6 +12,13 @@ const TIME_TO_COLLECT = 100;
 export const clone = (value) => JSON.parse(JSON.stringify(value));
 export const pluralOf = (kind: string) => `${kind.toLowerCase()}s`;
 
+/** The server stores no empty map, so a template that has lost its only annotation equals one that never had it. */
+function withoutEmptyMaps(object) {
+  const isEmpty = (name, value) =>
+    ['annotations', 'labels', 'data'].includes(name) && Object.values(value ?? {}).every((each) => each === undefined);
+  return JSON.parse(JSON.stringify(object, (name, value) => (isEmpty(name, value) ? undefined : value)));
+}
+
 export function controlledBy({ apiVersion, kind, metadata: { name, uid } }) {
   return [{ apiVersion, kind, name, uid, controller: true }];
 }
@@ -56,7 +63,7 @@ export class Store {
   }
 
   create(manifest, by = 'kube-controller-manager') {
-    const object = clone(manifest);
+    const object = withoutEmptyMaps(manifest);
     const serial = this.changes.length + 1;
     object.metadata = {
       ...object.metadata,
@@ -77,7 +84,7 @@ export class Store {
     const before = this.get(pluralOf(kind), metadata.name, metadata.namespace ?? '');
     const edited = clone(before);
     edit(edited);
-    return this.replace(before, clone(edited), by, subresource);
+    return this.replace(before, edited, by, subresource);
   }
 
   /** As a controller writes it. */
@@ -97,14 +104,15 @@ export class Store {
   }
 
   /** What `replace` would store. */
-  resultOf(before, after, subresource?: string) {
+  resultOf(before, written, subresource?: string) {
+    const after = withoutEmptyMaps(written);
     if (subresource === 'status')
       return clone({ ...after, spec: before.spec, metadata: { ...after.metadata, labels: before.metadata.labels } });
     const isNewGeneration =
       !isDeepStrictEqual(before.spec, after.spec) ||
       (before.kind === 'Deployment' && !isDeepStrictEqual(before.metadata.annotations, after.metadata.annotations));
-    const generation = before.metadata.generation && before.metadata.generation + Number(isNewGeneration);
-    return clone({ ...after, status: before.status, metadata: { ...after.metadata, generation } });
+    if (isNewGeneration) after.metadata.generation++;
+    return before.status ? { ...after, status: before.status } : after;
   }
 
   /** A pod that still runs takes a moment to go. */

@@ -2,7 +2,7 @@
 import { type Setup, Simulation } from './simulation.ts';
 import { describe, expect, test } from 'vitest';
 import type { Action } from './actions.ts';
-import { RELOAD_URL } from './app.ts';
+import { RELOAD_URL, sourceManifest, SOURCES, workloadManifest } from './app.ts';
 import { isCopy } from './checks/past.ts';
 import { CLOSED_WINDOW } from './histories.ts';
 
@@ -98,17 +98,16 @@ describe('content in use is never lost', () => {
     expect(sim.web.holding('files.one')).toEqual(['a', 'a']);
   });
 
+  const evicting = { ...ROLLBACK, 'on-change': 'evict' };
   example(
     'failed edits with evict keep the copy of a pod that was never evicted',
-    { policy: { ...PIN, 'on-change': 'evict' } },
+    { policy: evicting },
     async (sim) => {
       // Each edit makes another version, and the app crashes on all of them.
-      await sim.play(config('bad'));
-      for (const value of 'bcdefghijklm') await sim.play(edit('files.two', value, 330_000));
-      const [survivor] = sim.web.pods.filter(({ isReady }) => isReady);
-      survivor.killApp();
-      await sim.play({ do: 'wait', then: 10_000 });
-      expect(sim.web.holding('files.one')).toEqual(['a', 'bad (unready)']);
+      await sim.play(config('bad'), ...[...'bcdef'].map((value) => edit('files.two', value)));
+      await sim.play(config('a', 0), edit('files.two', 'a'));
+      await sim.play({ do: 'restartContainer', pod: 0, then: 0 }, { do: 'restartContainer', pod: 1 });
+      expectOutcome(sim, 'Current', ['a', 'a']);
     },
   );
 
@@ -391,12 +390,15 @@ describe('opting in rolls nothing', () => {
     expect([web.verdict, web.object.metadata.generation]).toEqual(['Current', 1]);
   });
 
-  example('nor does a copy of a workload whose identical ConfigMap is made after it', {}, async (sim) => {
-    await sim.play(
-      { do: 'down', on: true, then: 0 },
-      { do: 'deleteSource', source: 'files', then: 0 },
-      { do: 'restore', then: 0 },
-    );
+  example('nor does a copy from another namespace, whose identical ConfigMap is made after it', {}, async (sim) => {
+    const { store } = sim.cluster;
+    const sources = SOURCES.map((source) => sourceManifest(source, { one: 'a', two: 'a' }));
+    for (const manifest of [...sources, workloadManifest({ name: 'original', replicas: 0 })])
+      store.create({ ...manifest, metadata: { ...manifest.metadata, namespace: 'staging' } }, 'helm');
+    await sim.play({ do: 'wait' }, { do: 'down', on: true, then: 0 }, { do: 'deleteSource', source: 'files', then: 0 });
+    const record = store.get('deployments', 'original', 'staging').metadata.annotations['knockon.dev/record'];
+    await sim.play({ do: 'policy', set: { record }, then: 0 }, { do: 'restore', then: 0 });
+
     await sim.play({ do: 'down', on: false, then: 30_000 }, config('a'));
     expectOutcome(sim, 'Current', ['a', 'a']);
     expect(sim.web.disturbances).toEqual([]);
