@@ -1,5 +1,5 @@
 // The controllers of the kinds that `--workload-kinds` has presets for.
-import { defineResource, deployments, statefulSets } from '../../src/kube/resources.ts';
+import { defineResource, deployments, pods, statefulSets } from '../../src/kube/resources.ts';
 import type { TestCluster } from '../support/cluster.ts';
 import { hashOf, keepPods, ownerOf, playController } from './controllers.ts';
 
@@ -91,6 +91,14 @@ export function playPresetControllers(cluster: TestCluster): void {
     return { observedGeneration: service.metadata.generation, conditions };
   });
 
+  /** When a container restarts, its whole group is made again. So no pod stays in CrashLoopBackOff. */
+  async function recreateGroups({ metadata: { namespace } }, matchLabels) {
+    const all = await client.list(pods, { namespace, labels: { matchLabels } });
+    const groupOf = ({ metadata }) => metadata.name.split('-').at(-1);
+    const failed = all.filter(({ status }) => status.containerStatuses?.some(({ restartCount }) => restartCount > 0));
+    for (const pod of all) if (failed.map(groupOf).includes(groupOf(pod))) await client.delete(pods, pod.metadata);
+  }
+
   // Groups of one leader and one worker. The set's own annotations, its record among them, go onto the leaders' StatefulSet.
   playController(cluster, leaderWorkerSets, async (set) => {
     const { leaderWorkerTemplate, replicas } = set.spec;
@@ -107,6 +115,7 @@ export function playPresetControllers(cluster: TestCluster): void {
       const child = await applyChild(statefulSets, set, metadata, { replicas, selector: { matchLabels }, template });
       statuses.push(child.status.observedGeneration === child.metadata.generation ? child.status : {});
     }
+    if (leaderWorkerTemplate.restartPolicy === 'RecreateGroupOnPodRestart') await recreateGroups(set, labels);
     const least = (field) => Math.min(...statuses.map((status) => status[field] ?? 0));
     return {
       observedGeneration: set.metadata.generation,
