@@ -11,7 +11,7 @@ const numRuns = Number(process.env.KNOCKON_HISTORIES ?? 30);
 const seed = Number(process.env.KNOCKON_SEED ?? 1);
 const timeout = 120_000 + numRuns * 1000;
 
-const REASONS = ['Current', 'UnderWay', 'Paused', 'Soaking', 'PodFailing', 'TakenBack', 'RollingBack', 'RolledBack'];
+const REASONS = ['Current', 'UnderWay', 'Soaking', 'TakenBack', 'RollingBack', 'RolledBack'];
 
 test.skipIf(process.env.KNOCKON_SURVEY)('knockon keeps its promises in random histories', { timeout }, async () => {
   const counts = new Map<string, number>();

@@ -110,7 +110,7 @@ export class ClaimChecks {
   }
 
   #checkNoPodHasRejectedContent(): void {
-    const [workload, { check, cluster, past }] = [this.#workload, this.#simulation];
+    const [workload, { check, cluster }] = [this.#workload, this.#simulation];
     const { sourceContent } = workload;
     for (const pod of workload.pods) {
       const key = pod.fault?.key;
