@@ -65,12 +65,15 @@ internal:
   - tags
   - changed
   - fleet
+  - keys
   - overrules-record
   - provider
   - reconfigured
+  - reloaded
   - revision
   - tailnet-devices
   - template
   - unconfirmed
   - undrained-template
   - updated-at
+  - workload

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { nextNudge } from './pod-nudge.ts';
+import { afterStep } from './pod-progress.ts';
 import { PROGRESS, progressOf } from './pod-progress.ts';
 
 const first = { write: { id: 'new', done: 1, at: 10_000 }, requeueAfterMs: 1000 };
@@ -16,4 +17,10 @@ test.for([
 ])('a pod %s', ([, written, next]) => {
   const pod = { metadata: { annotations: { [PROGRESS]: JSON.stringify(written) } } };
   expect(nextNudge(progressOf(pod, 'new'), 10_000)).toEqual(next);
+});
+
+test('a rejection outlasts a call that gets no answer', () => {
+  const rejected = { id: 'd1', done: 3, at: 0, rejected: 'HTTP 500' };
+  expect(afterStep(rejected, { unanswered: 'HTTP 503', reached: true }, 1).rejected).toBe('HTTP 500');
+  expect(afterStep(rejected, { accepted: true }, 1).rejected).toBeUndefined();
 });

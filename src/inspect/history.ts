@@ -51,7 +51,10 @@ export async function readHistory(connection: Connection, name: string): Promise
     );
   return {
     ...idOf(dependent),
-    deliveries: deliveries.map(({ copies, ...delivery }) => ({ ...delivery, startedAt: formatTime(delivery.startedAt) })),
+    deliveries: deliveries.map(({ copies, ...delivery }) => ({
+      ...delivery,
+      startedAt: formatTime(delivery.startedAt),
+    })),
     configMaps: await readConfigMaps(connection, dependent, deliveries, surveyed.notes),
     notes: [...surveyed.notes],
   };
@@ -67,7 +70,9 @@ async function readConfigMaps(
   const query = { namespace, labels: { matchLabels: { [COPY_FOR]: uid } } };
   const copies = (await unlessStatus(client.list(configMaps, query), 403)) ?? [];
   if (copies.length === 0) notes.add('to see how ConfigMaps changed, pin them with knockon.dev/pin=configmaps');
-  const names = deliveries.flatMap((delivery) => Object.keys(delivery.copies ?? {})).map((name) => name.split('/')[1] ?? '');
+  const names = deliveries
+    .flatMap((delivery) => Object.keys(delivery.copies ?? {}))
+    .map((name) => name.split('/')[1] ?? '');
   const histories: ConfigMapHistory[] = [];
   for (const name of new Set(names.filter(isObjectName).sort())) {
     const source = await client.get(configMaps, { namespace, name });
@@ -79,8 +84,10 @@ async function readConfigMaps(
     const { content: previous, hasFailed } = versions.at(-2) ?? {};
     const marks = { ...source?.metadata.labels, ...source?.metadata.annotations };
     const [, tool] = Object.entries(DEPLOY_TOOLS).find(([mark]) => mark in marks) ?? [];
-    if (previous && hasFailed) notes.add(`no undo is shown for configmap/${name}, since pods failed on its earlier content`);
-    else if (previous && tool) notes.add(`to undo the last change to configmap/${name}, revert it where ${tool} takes it from`);
+    if (previous && hasFailed)
+      notes.add(`no undo is shown for configmap/${name}, since pods failed on its earlier content`);
+    else if (previous && tool)
+      notes.add(`to undo the last change to configmap/${name}, revert it where ${tool} takes it from`);
     const undo = previous && source && !hasFailed && !tool ? patchTo(...comparable(previous, source)) : undefined;
     histories.push({ name, changes, undo });
   }
@@ -101,7 +108,8 @@ function versionsOf(
   deliveries: readonly PastDelivery[],
   copies: readonly SourceObject[],
 ): Version[] {
-  const read = (copy: string | undefined): SourceObject | undefined => copies.find(({ metadata }) => metadata.name === copy);
+  const read = (copy: string | undefined): SourceObject | undefined =>
+    copies.find(({ metadata }) => metadata.name === copy);
   const own = deliveries.filter((delivery) => delivery.copies?.[name]);
   const versions: Version[] = [
     { content: read(own[0]?.copies?.[name]?.from) },
@@ -111,7 +119,9 @@ function versionsOf(
   ];
   const [last, { writtenAt = 0 }] = [versions.at(-1), source ? lastWriteOf(source) : {}];
   if (!last || !source) return versions;
-  const isLast = last.content ? changedKeys(...comparable(last.content, source)).length === 0 : writtenAt <= (own.at(-1)?.startedAt ?? 0);
+  const isLast = last.content
+    ? changedKeys(...comparable(last.content, source)).length === 0
+    : writtenAt <= (own.at(-1)?.startedAt ?? 0);
   return isLast
     ? [...versions.slice(0, -1), { ...last, content: source }]
     : [...versions, { content: source, at: formatTime(writtenAt) }];
@@ -119,7 +129,9 @@ function versionsOf(
 
 /** A copy has only the keys that its pods can read, so both are cut to the keys that each was made with. */
 function comparable(a: SourceObject, b: SourceObject): [Content, Content] {
-  const limits = [a, b].flatMap(({ metadata }) => metadata.annotations?.[COPY_KEYS] ?? []).map((keys) => keys.split(','));
+  const limits = [a, b]
+    .flatMap(({ metadata }) => metadata.annotations?.[COPY_KEYS] ?? [])
+    .map((keys) => keys.split(','));
   const pick = (values: Record<string, string> = {}): Record<string, string> =>
     Object.fromEntries(Object.entries(values).filter(([key]) => limits.every((keys) => keys.includes(key))));
   const cut = ({ data, binaryData }: Content): Content => ({ data: pick(data), binaryData: pick(binaryData) });

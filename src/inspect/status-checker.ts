@@ -112,7 +112,9 @@ export class StatusChecker {
       dependents.map(async ({ kind, object }, index) => {
         const status = statuses[index];
         const { pinnedPods, doubt } =
-          (status && (await kind.describePods?.(object, (labels) => podsIn(object.metadata.namespace, labels), view))) ?? {};
+          (status &&
+            (await kind.describePods?.(object, (labels) => podsIn(object.metadata.namespace, labels), view))) ??
+          {};
         return status && { ...status, pinnedPods, message: status.state === 'Current' ? doubt : status.message };
       }),
     );

@@ -126,11 +126,20 @@ export class Client {
   }
 
   /** With a `uid`, a namesake gives a 409 and stays, as does any but the `resourceVersion` given. An object that is gone already counts as deleted. */
-  async delete(resource: Resource, { name, namespace, uid }: ObjectName & { uid?: string | undefined }, resourceVersion?: string): Promise<void> {
+  async delete(
+    resource: Resource,
+    { name, namespace, uid }: ObjectName & { uid?: string | undefined },
+    resourceVersion?: string,
+  ): Promise<void> {
     const request = this.transport.json({
       method: 'DELETE',
       path: pathOf(resource, { name, namespace }),
-      body: { apiVersion: 'v1', kind: 'DeleteOptions', propagationPolicy: 'Background', preconditions: { uid, resourceVersion } },
+      body: {
+        apiVersion: 'v1',
+        kind: 'DeleteOptions',
+        propagationPolicy: 'Background',
+        preconditions: { uid, resourceVersion },
+      },
       beforeSending: () => this.#options.beforeWrite?.(describe('delete', resource, { name, namespace })),
     });
     await unlessStatus(request, 404);

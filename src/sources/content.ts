@@ -24,7 +24,12 @@ export interface SourceState {
   writtenBy?: string | undefined;
   /** For a pinned copy: the digests that its source would have with this content, and which keys were copied. */
   copy?:
-    | { of: string; digests: ReadonlyMap<string, string>; keys: readonly string[] | undefined; updatedAt: number | undefined }
+    | {
+        of: string;
+        digests: ReadonlyMap<string, string>;
+        keys: readonly string[] | undefined;
+        updatedAt: number | undefined;
+      }
     | undefined;
   /** When the watch reported this content, by our clock. Absent if it was there when we came. */
   seenAt: number | undefined;

@@ -12,7 +12,7 @@ import { knockonCommand } from '../support/command.ts';
 import { startOperator } from '../support/operator.ts';
 import { root } from '../support/programs.ts';
 import { until } from '../support/wait.ts';
-import { configMap, Playground, secret, workload } from '../support/workloads.ts';
+import { configMap, Playground, secret, uses, workload } from '../support/workloads.ts';
 
 const pages = [
   'README.md',
@@ -109,7 +109,7 @@ describe.concurrent('the docs', () => {
         ]);
     });
 
-    test("a webhook that edits templates rolls a workload at knockon's first write, unless it is exempted as the recipe says", async ({
+    test("a webhook that edits templates rolls nothing on opting in, and the recipe keeps it out of a restart", async ({
       expect,
     }) => {
       const [exposed, exempted] = await Promise.all([Playground.open(cluster), Playground.open(cluster)]);
@@ -117,13 +117,17 @@ describe.concurrent('the docs', () => {
       await operator.stop();
       const exemption = recipe('matchConditions').replace(':knockon:', `:${operator.namespace}:`);
       const addLabel = () => [{ op: 'add', path: '/spec/template/metadata/labels/policy', value: 'applied' }];
-      for (const play of [exposed, exempted]) await play.apply(workload('web'));
+      for (const play of [exposed, exempted]) await play.apply(configMap('app'), workload('web', uses.all('app')));
       await mutate(exposed, 'web', addLabel);
       await mutate(exempted, 'web', addLabel, parse(exemption));
 
       await operator.start();
       await until(() => exposed.record('web') && exempted.record('web'));
-      expect([exposed.rollouts('web'), exempted.rollouts('web')]).toEqual([1, 0]);
+      expect([exposed.rollouts('web'), exempted.rollouts('web')]).toEqual([0, 0]);
+      for (const play of [exposed, exempted]) await play.setKeys('app', { a: '1' });
+      await until(() => exposed.restarts('web') && exempted.restarts('web'));
+      const labels = [exposed, exempted].map((play) => play.get('web').spec.template.metadata.labels.policy);
+      expect(labels).toEqual(['applied', undefined]);
     });
   });
 });

@@ -67,7 +67,9 @@ export function workloadDependents(settings: Settings): DependentKind[] {
       const managed = asManaged(workload, view, scope);
       const olderPods = managed && stateOf(managed)?.rolledOut?.olderPods;
       const isPinned = managed !== undefined && hasSourceToPin(managed);
-      return isPinned || olderPods ? describePods(list(workload.selector), workload.selector, isPinned, olderPods) : undefined;
+      return isPinned || olderPods
+        ? describePods(list(workload.selector), workload.selector, isPinned, olderPods)
+        : undefined;
     },
     problems: (workload, view) => configurationOf(workload, view, scope).policy?.problems ?? [],
     storedRecord: ({ storedRecord }) => storedRecord,
@@ -88,11 +90,16 @@ async function describePods(
   );
   if (!pods || !selector) return {};
   const pinned = pods.filter(({ metadata }) => copiesOfPod(metadata).size > 0).length;
-  const count = pods.filter(({ metadata }) => Date.parse(metadata.creationTimestamp ?? '') < (older?.writtenAt ?? 0)).length;
+  const count = pods.filter(
+    ({ metadata }) => Date.parse(metadata.creationTimestamp ?? '') < (older?.writtenAt ?? 0),
+  ).length;
   const some = count === 1 ? '1 pod is' : `${count} pods are`;
   return {
     pinnedPods: isPinned ? { pinned, total: pods.length } : undefined,
-    doubt: older && count > 0 ? `${some} older than a write to ${nameSome(older.sources)} from before the opt-in, and may lack it.` : undefined,
+    doubt:
+      older && count > 0
+        ? `${some} older than a write to ${nameSome(older.sources)} from before the opt-in, and may lack it.`
+        : undefined,
   };
 }
 

@@ -16,7 +16,14 @@ import {
 } from './policy/namespace-defaults.ts';
 import type { Policy } from './policy/policy.ts';
 import type { Configured } from './policy/reader.ts';
-import { borrowing, sourcesInOrder, type Template, unusableTemplate, type Workload, type WorkloadWatches } from './workload.ts';
+import {
+  borrowing,
+  sourcesInOrder,
+  type Template,
+  unusableTemplate,
+  type Workload,
+  type WorkloadWatches,
+} from './workload.ts';
 
 /** What the pure functions about workloads need beside a view. */
 export interface Scope {

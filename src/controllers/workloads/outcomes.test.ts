@@ -1,37 +1,38 @@
 import { expect, test } from 'vitest';
-import { openDelivery } from '../../../test/support/observed.ts';
+import { delivering } from '../../../test/support/observed.ts';
 import { causesUnderWay, outcomesOf } from './outcomes.ts';
-import { holdFor } from './decide/holds.ts';
 
-const hold = (reason, message = '') => holdFor({ reason, message }, undefined, 0);
-const rolling = openDelivery('Rolling', 'restart');
-const { causes } = rolling.delivery;
-const open = (name, reason, message?) => ({ ...rolling, name, hold: hold(reason, message) });
-const rest = { name: 'Current' };
-const done = { name: 'Current', last: { ...rolling.delivery, finishedAt: 1 } };
-const pending = (reason) => ({ name: 'Pending', pending: { causes }, earlier: done, hold: reason && hold(reason) });
+const condition = (reason) => reason && { reason, message: '', since: 0 };
+const inPhase = (phase, fields = {}) => delivering('restart', { phase, ...fields });
+const failed = (reason, pod = 'a', phase = 'Failed') => inPhase(phase, { failure: { type: 'unready', reason, pod } });
+const [rolling, done] = [inPhase('Progressing'), inPhase('Succeeded', { finishedAt: 1 })];
+const rest = { sources: {} };
+const pending = (reason?) => ({ ...done, pending: { causes: done.delivery.causes, wait: condition(reason) } });
+const rollback = (phase) => ({ ...inPhase(phase, { id: 'd2' }), verdicts: { 'configmap/app': { revertedBy: 'rollback' } } });
 
 test.for([
-  ['opting in', { name: 'Adopting' }, rest, []],
+  ['opting in', undefined, rest, []],
   ['beginning', rest, rolling, []],
-  ['soaking', rolling, open('Soaking', 'Soaking'), []],
+  ['soaking', rolling, inPhase('Soaking', { condition: condition('Soaking') }), []],
   ['finishing', rolling, done, ['delivered']],
   ['staying Current', done, done, []],
   ['waiting for a window', done, pending('Window'), []],
   ['a change that is reverted', pending('Window'), done, []],
-  ['crashing', rolling, open('Failed', 'RolloutFailed'), ['failed']],
-  ['crashing late', done, open('Failed', 'PodFailing'), ['failed']],
-  ['another pod crashing', open('Failed', 'RolloutFailed', 'a'), open('Failed', 'RolloutFailed', 'b'), []],
-  ['recovering', open('Failed', 'RolloutFailed'), done, ['delivered']],
-  ['rolling back', open('Failed', 'RolloutFailed'), open('RolledBack', 'RolledBack'), ['rolled-back']],
-  ['reverting the source after an undo', open('TakenBack', 'TakenBack'), done, []],
-  ['stalling', rolling, open('Stalled', 'OnDelete'), ['blocked']],
+  ['crashing', rolling, failed('RolloutFailed'), ['failed']],
+  ['crashing late', done, failed('PodFailing'), ['failed']],
+  ['another pod crashing', failed('RolloutFailed', 'a'), failed('RolloutFailed', 'b'), []],
+  ['recovering', failed('RolloutFailed'), done, ['delivered']],
+  ['beginning a rollback', rolling, rollback('RollingBack'), []],
+  ['finishing a rollback', rollback('RollingBack'), rollback('RolledBack'), ['rolled-back']],
+  ['a rollback that fails', rollback('RollingBack'), rollback('RollbackFailed'), ['failed']],
+  ['reverting the source after an undo', inPhase('Undone'), done, []],
+  ['stalling', rolling, inPhase('Progressing', { condition: condition('OnDelete') }), ['blocked']],
   ["being held by another's failure", pending(), pending('OtherRolloutFailed'), ['blocked']],
 ])('%s has its outcomes', ([, before, after, outcomes]) => {
   expect(outcomesOf(before, after).map(({ outcome }) => outcome)).toEqual(outcomes);
 });
 
 test('a summary waits for a rollout and for the cap, but not for a window or a failure', () => {
-  const states = [rolling, pending(), pending('RolloutCap'), pending('Window'), open('Failed', 'RolloutFailed')];
+  const states = [rolling, pending(), pending('RolloutCap'), pending('Window'), failed('RolloutFailed')];
   expect(states.map((state) => causesUnderWay(state).length)).toEqual([1, 1, 1, 0, 0]);
 });

@@ -45,7 +45,11 @@ export async function predict(
   if (result.begun) return { action: result.begun.action, why: result.begun.why, causes };
   if (!pending) return rollout ? { ...rollout, causes } : { action: 'none', causes: [] };
   const isNotified = pending.wait?.reason === 'Notify';
-  return { ...(whyNotDelivered(managed) ?? (isNotified ? { action: 'notify' } : { action: 'none', why: pending.wait?.message })), causes };
+  return {
+    ...(whyNotDelivered(managed) ??
+      (isNotified ? { action: 'notify' } : { action: 'none', why: pending.wait?.message })),
+    causes,
+  };
 }
 
 export function whyNotManaged(workload: Workload, view: View, scope: Scope): Effect {

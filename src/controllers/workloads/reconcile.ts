@@ -161,7 +161,11 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       case 'revisions':
         return { revisions: (await listRevisions(ctx.client, managed)).map(({ id }) => id) };
       default: {
-        const wait = await waitForTurn({ ...about, workload, state: before, predecessors }, surroundings, this.#shared.cap);
+        const wait = await waitForTurn(
+          { ...about, workload, state: before, predecessors },
+          surroundings,
+          this.#shared.cap,
+        );
         return { turns: { ...observed.turns, [about.id]: wait } };
       }
     }
@@ -192,7 +196,11 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   }
 
   /** A copy that is refused leaves pods unpinned, which must not stop anything else. */
-  async #writeCopies(context: Context, effects: readonly Effect[], { key }: Observed): Promise<Observed['copyRefusal']> {
+  async #writeCopies(
+    context: Context,
+    effects: readonly Effect[],
+    { key }: Observed,
+  ): Promise<Observed['copyRefusal']> {
     const { ctx, managed } = context;
     const { runtime, reports } = this.#shared;
     const now = (): number => ctx.client.transport.serverTime(runtime.clock.now());

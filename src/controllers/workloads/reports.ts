@@ -56,12 +56,16 @@ export class Reports {
   }
 
   /** Reports what is new in the state. The state before comes from the record, so a restart of knockon repeats nothing. */
-  moved(workload: Workload, before: WorkloadState | undefined, after: WorkloadState, warnings: readonly string[]): void {
+  moved(
+    workload: Workload,
+    before: WorkloadState | undefined,
+    after: WorkloadState,
+    warnings: readonly string[],
+  ): void {
     const { events, deliveries, notifier, clock, settings } = this.#runtime;
     const kind = labelOf(workload.kind);
     const subject = subjectOf(workload);
-    if (after.warned !== before?.warned)
-      this.warn(workload, warnings);
+    if (after.warned !== before?.warned) this.warn(workload, warnings);
     const contest = describeContest(workload, settings.operatorNamespace);
     if (contest) events.warning(subject, 'InstallationsOverlap', contest);
 
@@ -75,7 +79,8 @@ export class Reports {
     const [was, is] = [before?.delivery, after.delivery];
     const isSame = was?.id === is?.id;
     // A failure that is rolled back at once is never stored as one.
-    const hasFailed = (delivery: typeof is): boolean => delivery?.phase === 'Failed' || (!!delivery && isRollback(delivery));
+    const hasFailed = (delivery: typeof is): boolean =>
+      delivery?.phase === 'Failed' || (!!delivery && isRollback(delivery));
     if (is && hasFailed(is) && !(hasFailed(was) && (isSame || isRollback(is))))
       this.failed(workload, is.rollbackOf?.action ?? is.action);
     if (is && BEGUN[is.action] && hasArrived(is) && was?.phase !== 'Undone' && !(isSame && was && hasArrived(was)))

@@ -81,7 +81,9 @@ export function migrate(record: Format1, facts?: WorkloadFacts): WorkloadState {
       causes: pending.causes,
       history:
         pending.history ??
-        Object.fromEntries(pending.causes.map(({ source }) => [source, [{ digest: UNKNOWN, since: pending.changedAt }]])),
+        Object.fromEntries(
+          pending.causes.map(({ source }) => [source, [{ digest: UNKNOWN, since: pending.changedAt }]]),
+        ),
       wait: blocked ? undefined : (pending.hold ?? hold),
     },
     delivery: migrated && { ...migrated, failure: migrated.phase === 'RolledBack' ? undefined : migrated.failure },

@@ -76,7 +76,9 @@ export function deliveryCondition(state: WorkloadState): Condition | undefined {
     case 'Soaking':
       return condition ?? { reason: 'UnderWay', message: `Pods are getting ${theChange(causes)}.`, since };
     case 'Failed':
-      return failure && { ...pick(failure), message: `${describeFailure(failure, causes)} ${adviceOn(failure, causes)}` };
+      return (
+        failure && { ...pick(failure), message: `${describeFailure(failure, causes)} ${adviceOn(failure, causes)}` }
+      );
     case 'Undone':
       return { reason: 'TakenBack', message: describeUndo(state, delivery), since: condition?.since ?? since };
     case 'RollingBack': {
@@ -93,7 +95,10 @@ export function deliveryCondition(state: WorkloadState): Condition | undefined {
 }
 
 /** The sentence is in the past tense, since a rollback's message keeps it after the pod has gone. */
-export function describeFailure(failure: Omit<Failure, 'reason' | 'since'>, after: readonly Cause[] | 'the rollback'): string {
+export function describeFailure(
+  failure: Omit<Failure, 'reason' | 'since'>,
+  after: readonly Cause[] | 'the rollback',
+): string {
   const { type, pod, container, exitCode, detail } = failure;
   const change = typeof after === 'string' ? after : theChange(after);
   const slowPod = detail ? ` ${detail}` : '';

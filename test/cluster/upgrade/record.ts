@@ -115,7 +115,7 @@ async function runWorkloads(operator, kubelet): Promise<Playground> {
     await plays[namespace].setKeys(name, { value });
     await afterChange[name]?.();
     if (value !== 'old')
-      await until(() => plays[namespace].record(name)?.delivery ?? plays[namespace].record(name).hold);
+      await until(() => plays[namespace].record(name)?.delivery ?? plays[namespace].record(name).pending);
     await reaches(plays[namespace], name, was);
   }
   await until(async () => (await client.list(cronJobs))[0].metadata.annotations['knockon.dev/record']);

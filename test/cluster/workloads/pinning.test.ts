@@ -181,6 +181,34 @@ describe.concurrent('pinning', () => {
     context.expect((await podsOf(play, 'web')).map(copyReadBy)).toEqual([context.expect.any(String)]);
   });
 
+  test('shares its work between the pods of a revision, and says so when that outlasts its timeout', async (context) => {
+    const { expect } = context;
+    const { play, operator, start } = await open(context);
+    const names = Array.from({ length: 8 }, (_, index) => `part-${index}`);
+    const container = { envFrom: names.map((name) => ({ configMapRef: { name } })) };
+    await start(...names.map(old), old(), pinned('restart', {}, { container, spec: { replicas: 0 } }));
+    const configuration = { name: webhookNameFor(operator.namespace) };
+    await cluster.client.patch(webhookConfigurations, configuration, [
+      { op: 'replace', path: '/webhooks/0/timeoutSeconds', value: 2 },
+    ]);
+
+    // The reconciler has the sources in memory, so from here on only a new revision's work reads them.
+    const stalled = [];
+    let isStalling = true;
+    operator.proxy.intercept = ({ method, path }) =>
+      method === 'GET' && path.includes('/configmaps/part-') && isStalling
+        ? (stalled.push(path), { beforeReply: () => until(() => !isStalling, { timeout: 120_000 }) })
+        : undefined;
+    const template = { metadata: { annotations: { release: '2' } } };
+    await play.patch('web', { spec: { replicas: 6, template } });
+    await holding(play, 'web', Array(9).fill('old').join(' '));
+    expect((await play.event('web', 'NotPinned')).note).toContain("within the webhook's timeout");
+    expect(await operator.metric('knockon_pods_not_pinned_total')).toBeGreaterThanOrEqual(6);
+    // Two at a time for the webhook, and one for the reconciler, however many pods ask.
+    expect(stalled.length).toBeLessThanOrEqual(3);
+    isStalling = false;
+  });
+
   test('makes no copy for a dry run, or for a pod that names an owner it does not have', async (context) => {
     const { expect } = context;
     const { play, operator, copies } = await open(context);
@@ -378,6 +406,25 @@ describe.concurrent('a rollback', () => {
       stdout: expect.not.stringContaining('To undo'),
       stderr: expect.stringContaining('pods failed on its earlier content'),
     });
+  });
+
+  test('and a restart are one change in the history, which offers no patch that Flux would put back', async (context) => {
+    const { expect } = context;
+    const { play, start, knockon, kubectl } = await open(context);
+    const labels = { 'kustomize.toolkit.fluxcd.io/name': 'apps' };
+    await start(configMap('web', { value: 'old' }, { labels }), rollsBack());
+    await play.setKeys('web', { value: 'bad' });
+    await reaches(play, 'web', 'RolledBack');
+    const before = await podsOf(play, 'web');
+    await kubectl('rollout', 'restart', 'deploy/web');
+    await until(async () => (await holding(play, 'web', 'old')).every((pod) => !before.some(({ metadata }) => metadata.uid === pod.metadata.uid)));
+    const { stdout, stderr } = await knockon('history', 'deploy/web', '-o', 'json');
+    expect(JSON.parse(stdout), stderr).toMatchObject({
+      deliveries: [{ action: 'restart', outcome: 'RolledBack' }],
+      configMaps: [{ name: 'web', changes: [{ keys: [{ key: 'value', diff: expect.stringMatching(/-old\n\+bad/) }] }] }],
+      notes: [expect.stringContaining('revert it where Flux takes it from')],
+    });
+    expect(JSON.parse(stdout).configMaps[0].undo).toBeUndefined();
   });
 
   test('of a workload that reads only a Secret is said not to happen, before and after a failure', async (context) => {

@@ -8,9 +8,9 @@ import { deny, mutate } from '../../support/admission.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { knockonCommand } from '../../support/command.ts';
 import { startOperator } from '../../support/operator.ts';
-import { holding, openPlayground, reaches, standInApp } from '../../support/stand-in-app.ts';
+import { holding, nextSecond, openPlayground, reaches, standInApp } from '../../support/stand-in-app.ts';
 import { until } from '../../support/wait.ts';
-import { configMap } from '../../support/workloads.ts';
+import { configMap, secret } from '../../support/workloads.ts';
 
 const cluster = await startCluster({ controllerManager: true });
 const kubelet = new Kubelet(cluster);
@@ -135,6 +135,47 @@ describe.concurrent('a record', () => {
       2,
       undefined,
     ]);
+  });
+});
+
+describe.concurrent('opting in', () => {
+  const unmanaged = (rest = {}) => ({ ...standInApp('web', 'restart', rest), metadata: { name: 'web' } });
+  const optIn = (play) => play.patch('web', { metadata: { annotations: { 'knockon.dev/on-change': 'restart' } } });
+
+  test('keeps the doubt about a pod that is older than its config, until that pod goes', async ({ expect }) => {
+    const { play, statusOf, kubectl } = await openPlayground(cluster, kubelet);
+    await play.apply(configMap('web', { value: 'old' }), unmanaged());
+    await until(() => play.get('web')?.status.readyReplicas === 1);
+    await nextSecond();
+    await play.setKeys('web', { value: 'new' });
+    await optIn(play);
+    await until(() => play.record('web')?.rolledOut);
+    expect(await statusOf('deploy/web')).toMatchObject({
+      state: 'Current',
+      message: expect.stringContaining('1 pod is older than a write to configmap/web'),
+    });
+    await kubectl('delete', 'pods', '--all');
+    await holding(play, 'web', 'new');
+    expect([(await statusOf('deploy/web')).message, play.rollouts('web')]).toEqual([undefined, 0]);
+    expect((await play.events('web')).filter(({ type }) => type === 'Warning')).toEqual([]);
+  });
+
+  test('shows in "who" a Secret that only its pods name', async ({ expect }) => {
+    const { play, knockon } = await openPlayground(cluster, kubelet);
+    const inject = ({ spec }) =>
+      spec.containers ? [{ op: 'add', path: '/spec/containers/0/envFrom', value: [{ secretRef: { name: 'mesh' } }] }] : [];
+    const rules = [
+      { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] },
+      { apiGroups: ['apps'], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['deployments'] },
+    ];
+    await play.adopt(configMap('web', { value: 'old' }), secret('mesh', { value: 's1' }), standInApp('web', 'restart', { spec: { replicas: 0 } }));
+    await mutate(play, 'web', inject, { rules });
+    await play.patch('web', { spec: { replicas: 1 } });
+    await until(() => play.hasRecorded('web', 'secret/mesh'));
+    expect((await knockon('who', 'secret/mesh')).stdout).toMatch(/deployment\/web .*injected envFrom/);
+    await nextSecond();
+    await play.setSecret('mesh', { value: 's2' });
+    await holding(play, 'web', 's2 old');
   });
 });
 

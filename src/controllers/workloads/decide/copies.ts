@@ -13,6 +13,7 @@ import {
 } from '../observe/copies.ts';
 import { ask, type Observed } from '../observe/observed.ts';
 import { isHot } from '../policy/mode.ts';
+import type { Policy } from '../policy/policy.ts';
 import { STALE_RECHECK } from './progress.ts';
 import { isRecordedRevision, targetOf } from './targets.ts';
 
@@ -28,6 +29,11 @@ export type CopyEffect =
   | { type: 'rewrite-copy'; pinned: Pinned; name: string; from: string | undefined; only?: readonly string[] }
   | { type: 'unbind-copy'; copy: Copy; labels: string[] }
   | { type: 'delete-copy'; copy: Copy };
+
+/** Whether a reload can bring this source to a running pod, which takes a copy that may be rewritten. */
+export function isReloaded({ mode }: Policy, { consumed }: Pinned): boolean {
+  return isHot(mode.action) && consumed.references.some(({ live, declared }) => live && !declared);
+}
 
 interface Planned {
   state: WorkloadState;
@@ -57,7 +63,12 @@ export function planCopies(given: WorkloadState, before: WorkloadState, observed
   const spare = copyRefusal === 'quota' ? unusedCopies(before, state, pins, observed).slice(0, needed) : [];
   // A quota takes a moment to count what has been deleted.
   if (spare.length > 0)
-    return { state, effects: spare.map((copy) => ({ type: 'delete-copy', copy })), requeueAfterMs: 2 * SECOND, makesRoom: true };
+    return {
+      state,
+      effects: spare.map((copy) => ({ type: 'delete-copy', copy })),
+      requeueAfterMs: 2 * SECOND,
+      makesRoom: true,
+    };
   return { ...withoutNewCopies(state, effects, pins, observed), requeueAfterMs: STALE_RECHECK };
 }
 
@@ -72,14 +83,15 @@ function planSource(state: WorkloadState, pinned: PinnedSource, pins: Pins, obse
   const isStored = (name: string): boolean => pins.copies.some((copy) => copy.name === name);
   const from = isStored(target.name) ? target.name : undefined;
   const revision = isRecordedRevision(state, template) ? pins.revision : undefined;
-  const isHotMode = isHot(policy.mode.action);
+  const isHotMode = isReloaded(policy, pinned);
 
   // A cache lags behind Helm, so even a version that is stored already is checked before a new revision gets it.
   if (from && target === newest && revision && !bound) effects.push({ type: 'check-source', pinned });
   const { good, candidate } = state.verdicts?.[consumed.name] ?? {};
   const shared = copyName(key, uid, pinned, target.digest);
   const isNeeded = (!from && !isHotMode) || good?.copy === shared || candidate?.copy === shared;
-  if (isNeeded && !isStored(shared)) effects.push({ type: 'store-copy', pinned, name: shared, from, isRewritable: false });
+  if (isNeeded && !isStored(shared))
+    effects.push({ type: 'store-copy', pinned, name: shared, from, isRewritable: false });
   if (!revision) return effects;
 
   const binding = bindingId(revision, consumed.name);
@@ -113,9 +125,13 @@ function withoutNewCopies(
     if (effect.type !== 'bind-copy' || !unstored.has(effect.name)) return effect.type === 'store-copy' ? [] : [effect];
     return pins.copies.flatMap((copy) => unbind(copy, ({ id }) => id === effect.binding));
   });
-  const isRewritten = (source: string): boolean =>
-    isHot(observed.policy.mode.action) && pins.sources[source]?.bound?.isRewritable === true;
-  const targets = Object.entries(state.targets ?? {}).filter(([source, name]) => !unstored.has(name) || isRewritten(source));
+  const isRewritten = (source: string): boolean => {
+    const pinned = pins.sources[source];
+    return pinned?.bound?.isRewritable === true && isReloaded(observed.policy, pinned);
+  };
+  const targets = Object.entries(state.targets ?? {}).filter(
+    ([source, name]) => !unstored.has(name) || isRewritten(source),
+  );
   const verdicts = Object.entries(state.verdicts ?? {}).map(([source, { good, candidate, ...verdict }]) => {
     const ifStored = (working: typeof good): typeof good => (unstored.has(working?.copy ?? '') ? undefined : working);
     return [source, { ...verdict, good: ifStored(good), candidate: ifStored(candidate) }] as const;
@@ -165,7 +181,10 @@ function withoutUnused(state: WorkloadState, { consumption, pins }: Observed): W
     return kept.length > 0 ? Object.fromEntries(kept) : undefined;
   };
   const verdicts = Object.entries(state.verdicts ?? {})
-    .map(([source, verdict]): [string, typeof verdict] => [source, pins ? verdict : { ...verdict, good: undefined, candidate: undefined }])
+    .map(([source, verdict]): [string, typeof verdict] => [
+      source,
+      pins ? verdict : { ...verdict, good: undefined, candidate: undefined },
+    ])
     .filter(([, verdict]) => Object.values(verdict).some(Boolean));
   const [targets, history] = [keep(Object.entries(state.targets ?? {})), keep(Object.entries(state.history ?? {}))];
   return { ...state, verdicts: keep(verdicts), targets, history };

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { observed, openDelivery, pod } from '../../../../test/support/observed.ts';
+import { delivering, judge as judgeState, pod } from '../../../../test/support/observed.ts';
 import { HOUR } from '../../../kube/clock.ts';
 import { argoRollout } from '../kinds/argo-rollout.ts';
-import { explainRefusal, judgeEviction } from './evict.ts';
+import { explainRefusal } from './evict.ts';
 
 const evicts = (name) => ({ effects: [{ type: 'evict', pod: { metadata: { name } } }] });
-const judge = (options) => judgeEviction(openDelivery('Evicting', 'evict'), observed({}, options));
+const judge = (options) => judgeState(delivering('evict'), options);
 
 describe('an eviction', () => {
   const fresh = { createdAt: 20_000 };
@@ -24,17 +24,23 @@ describe('an eviction', () => {
       'reports one that does not become ready',
       [pod('a'), pod('b', { ...fresh, ready: false })],
       HOUR,
-      { why: { reason: 'RolloutFailed' } },
+      { event: 'failed', trouble: { type: 'deadline' } },
     ],
-    ['ends when all are new and ready', [pod('a', fresh), pod('b', fresh)], 30_000, { outcome: 'finished' }],
+    ['ends when all are new and ready', [pod('a', fresh), pod('b', fresh)], 30_000, { event: 'finished' }],
   ])('%s', ([, pods, now, expected]) => {
     expect(judge({ pods, now, rollout: { replicas: 2 } })).toMatchObject(expected);
   });
 
-  test.for(['progressing', 'paused', 'failed'])('of a Rollout that is %s is judged by its pods', (phase) => {
+  test.for(['progressing', 'paused', 'failed'])('of a Rollout that is %s goes one pod at a time, like any other', (phase) => {
     const options = { kind: argoRollout, rollout: { phase }, now: 30_000 };
-    expect(judge({ ...options, pods: [pod('a')] })).toEqual({ outcome: 'under-way', requeueAfterMs: 2000 });
-    expect(judge({ ...options, pods: [pod('a', fresh)] }).outcome).toBe('finished');
+    expect(judge({ ...options, pods: [pod('a')] })).toMatchObject(evicts('a'));
+    expect(judge({ ...options, pods: [pod('a', fresh)] }).event).toBe('finished');
+  });
+
+  test('never takes a pod that was made after it began, though that pod lacks the change', () => {
+    const stale = { 'configmap/app': { containers: ['app'], copy: { digest: 'before', hasEveryKey: true } } };
+    const progress = judge({ pods: [pod('again', { ...fresh, reads: stale })], now: 30_000 });
+    expect([progress.effects, progress.why.reason]).toEqual([undefined, 'NotReplaced']);
   });
 
   test('tells a budget that will allow it from those that never will', () => {

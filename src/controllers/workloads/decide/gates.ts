@@ -102,7 +102,12 @@ function quietPeriod({ changes, noticed, observed: { settings, policy, now } }: 
   const worthWritingIn = noticed.firstAt + usual - now;
   return worthWritingIn > 0
     ? { requeueAfterMs: worthWritingIn }
-    : waitFor(changes, 'QuietPeriod', `this workload's quiet period is ${formatDuration(quiet.period)}`, requeueAfterMs);
+    : waitFor(
+        changes,
+        'QuietPeriod',
+        `this workload's quiet period is ${formatDuration(quiet.period)}`,
+        requeueAfterMs,
+      );
 }
 
 function onlyNotify({ changes }: Due): Wait | undefined {
@@ -126,7 +131,8 @@ function reloadable({ changes, state, observed }: Due): Wait | undefined {
   const message = whyNotReloadable(observed.policy.mode, observed.template);
   if (message) return { why: { reason: 'ReloadRefused', message } };
   const { delivery } = state;
-  const isRolling = delivery?.phase === 'Progressing' && isUnderWay(delivery) && !isHot(delivery.action) && delivery.action !== 'evict';
+  const isRolling =
+    delivery?.phase === 'Progressing' && isUnderWay(delivery) && !isHot(delivery.action) && delivery.action !== 'evict';
   return isRolling ? waitFor(changes, 'EarlierDelivery', 'a rollout is still delivering an earlier change') : undefined;
 }
 

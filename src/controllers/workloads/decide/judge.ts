@@ -144,7 +144,9 @@ function findFailure(trial: Trial, exposed: readonly Pod[], exited: readonly str
   return findTrouble(
     isServing ? exposed : [...exposed, ...ended],
     (pod) => {
-      const since = isLacking.has(pod) ? cutoff + SECOND : Math.min(changedAt, Math.max(pod.createdAt, changedAt - SECOND));
+      const since = isLacking.has(pod)
+        ? cutoff + SECOND
+        : Math.min(changedAt, Math.max(pod.createdAt, changedAt - SECOND));
       return { causes, since, readyIn, earlierExits };
     },
     observed,

@@ -46,7 +46,9 @@ export function judgeKubeletCaches({ cachedOn = {} }: Delivery, observed: Observ
   // With no pods at all, the next ones could land on any of those nodes.
   const [affected] =
     remaining.find(([source, nodes]) =>
-      pods.length === 0 ? nodes.length > 0 : pods.some(({ node, reads }) => !reads[source]?.copy && isAmong(node, nodes)),
+      pods.length === 0
+        ? nodes.length > 0
+        : pods.some(({ node, reads }) => !reads[source]?.copy && isAmong(node, nodes)),
     ) ?? [];
   if (!affected) return undefined;
 

@@ -5,6 +5,7 @@ import {
   type Action,
   badSources,
   type Delivery,
+  type History,
   isRollback,
   isSettled,
   revertedSources,
@@ -19,7 +20,7 @@ import { findTrouble } from './blame.ts';
 import { nodesCaching } from './kubelet-cache.ts';
 import { pastAfter } from './past.ts';
 import { firstChangedAt } from './progress.ts';
-import { mergeCauses } from './source-changes.ts';
+import { findSourceChanges, mergeCauses } from './source-changes.ts';
 import { targetOf } from './targets.ts';
 import type { Changes } from './undelivered.ts';
 import { beforeNextChange, goodVersionOf, withVerdicts } from './verdicts.ts';
@@ -58,7 +59,11 @@ export function beginDelivery(
     seenAt: before.pending?.seenAt ?? now,
     changedAt: changes.changedAt,
     previousFingerprint:
-      pins && action === 'restart' ? (isOwnTemplateOpen ? open.previousFingerprint : (template.fingerprint ?? '')) : undefined,
+      pins && action === 'restart'
+        ? isOwnTemplateOpen
+          ? open.previousFingerprint
+          : (template.fingerprint ?? '')
+        : undefined,
     mode: isHot(action) ? formatMode(policy.mode) : undefined,
     wasFailing: open?.wasFailing ?? (wasFailing(next, causes, changes.changedAt, observed) || undefined),
     cachedOn: Object.keys(cachedOn).length > 0 ? cachedOn : undefined,
@@ -105,8 +110,18 @@ export function followRollout(state: WorkloadState, names: readonly string[], ob
   const consumed = observed.consumption.filter(({ name }) => names.includes(name));
   const writtenAt = Math.max(0, ...consumed.map((each) => each.state?.writtenAt ?? 0));
   const changedAt = writtenAt || (state.delivery?.changedAt ?? Math.floor(observed.serverNow));
-  const changes = { causes: names.map((source) => ({ source })), consumed, changedAt, history: {}, immutable: [] };
-  return beginDelivery(state, 'rollout', changes, state.sources, observed);
+  const causes = names.map((source) => ({ source }));
+  const { delivered } = findSourceChanges(state, observed);
+  const added = causes.filter(({ source }) => !state.sources[source] && delivered[source]);
+  const sources = { ...delivered, ...state.sources };
+  const begun = beginDelivery(
+    state,
+    'rollout',
+    { causes, consumed, changedAt, history: {}, immutable: [] },
+    sources,
+    observed,
+  );
+  return { ...begun, history: { ...begun.history, ...unknownBefore(added, changedAt, sources) } };
 }
 
 /** Reports a change that pods missed before knockon looked after them. Opting in restarts nothing. */
@@ -115,17 +130,32 @@ export function missedBeforeAdoption(
   { causes, changedAt }: { causes: Cause[]; changedAt: number },
   observed: Observed,
 ): Begun {
-  const versions = (source: string): Changes['history'][string] => [
-    { digest: UNKNOWN, since: 0 },
-    { digest: state.sources[source]?.digest ?? UNKNOWN, since: changedAt },
-  ];
-  const history = Object.fromEntries(causes.map(({ source }) => [source, versions(source)]));
-  const changes = { causes, consumed: [], changedAt, history, immutable: [] };
+  const changes = {
+    causes,
+    consumed: [],
+    changedAt,
+    history: unknownBefore(causes, changedAt, state.sources),
+    immutable: [],
+  };
   return beginDelivery(state, 'none', changes, state.sources, observed);
 }
 
+/** The history of sources of which it is known only that pods made before `changedAt` may lack their content. */
+function unknownBefore(causes: readonly Cause[], changedAt: number, sources: WorkloadState['sources']): History {
+  const versions = (source: string): History[string] => [
+    { digest: UNKNOWN, since: 0 },
+    { digest: sources[source]?.digest ?? UNKNOWN, since: changedAt },
+  ];
+  return Object.fromEntries(causes.map(({ source }) => [source, versions(source)]));
+}
+
 /** What `knockon history` compares. A copy that reloads write to does not keep a version, but the good copy does. */
-function copiesOf({ history }: Changes, after: WorkloadState, before: WorkloadState, observed: Observed): Delivery['copies'] {
+function copiesOf(
+  { history }: Changes,
+  after: WorkloadState,
+  before: WorkloadState,
+  observed: Observed,
+): Delivery['copies'] {
   const entries = Object.keys(history).flatMap((source) => {
     const { newest } = observed.pins?.sources[source] ?? {};
     const isKept = !isHot(observed.policy.mode.action) && before.targets?.[source] !== after.targets?.[source];

@@ -41,7 +41,9 @@ export function afterOutsideEdits(
   const isOutdated = edited.delivery !== undefined && isOutdatedByPolicy(edited, edited.delivery, given);
   const state = isOutdated ? deliverAgain(edited, given) : edited;
   // After a restore, the quiet period gives the new object's pods time to appear, and they may need nothing.
-  const noticed = wasRestored ? { firstAt: given.now, lastAt: given.now, content: '', isMissing: false } : given.noticed;
+  const noticed = wasRestored
+    ? { firstAt: given.now, lastAt: given.now, content: '', isMissing: false }
+    : given.noticed;
   return { state, observed: wasRestored || isOutdated ? { ...given, rewrittenAt: undefined, noticed } : given };
 }
 

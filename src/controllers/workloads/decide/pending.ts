@@ -57,7 +57,12 @@ export function handleChanges(state: WorkloadState, observed: Observed): Handled
 }
 
 /** What a delivery must wait for: first in the workload's own situation, and then among other workloads. */
-function waitOf(changes: Undelivered, state: WorkloadState, noticed: NoticedChange, observed: Observed): Wait | undefined {
+function waitOf(
+  changes: Undelivered,
+  state: WorkloadState,
+  noticed: NoticedChange,
+  observed: Observed,
+): Wait | undefined {
   const { action, consumed } = changes;
   const closed = firstClosedGate({ changes, state, noticed, observed });
   if (closed || action === 'notify') return closed ?? {};

@@ -63,7 +63,9 @@ export function trialOf(state: WorkloadState, delivery: Delivery, observed: Obse
   const cameAfter = (pod: Pod): boolean => {
     // Another controller may copy the fingerprint onto a running pod.
     if (kind.described && pod.createdAt < delivery.changedAt) return false;
-    if (delivery.action === 'rollout') return pod.current && delivery.template === template.digest;
+    // An undo brings back a template that may still have pods from long before.
+    const isRecent = pod.createdAt + 2 * SECOND >= delivery.changedAt;
+    if (delivery.action === 'rollout') return pod.current && delivery.template === template.digest && isRecent;
     const { action, id } = delivery;
     return action === 'restart' && template.fingerprint === id && pod.metadata.annotations?.[FINGERPRINT] === id;
   };

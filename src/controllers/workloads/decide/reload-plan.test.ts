@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
-import { observed, openDelivery, pod } from '../../../../test/support/observed.ts';
+import { delivering, judge, pod } from '../../../../test/support/observed.ts';
 import { afterStep, PROGRESS } from '../../../delivery/pod-progress.ts';
 import { MINUTE } from '../../../kube/clock.ts';
-import { judgeReload, whyNotReloadable } from './reload-plan.ts';
+import { whyNotReloadable } from './reload-plan.ts';
 
 /** Follows the plan for five minutes. Progress goes through the pods' annotations alone, as it does across a restart. */
 function reload(pods, answer, action = 'http', steps = []) {
   for (let now = 20_000; ;) {
-    const plan = judgeReload(openDelivery('Reloading', action), observed({}, { action, pods, now }));
-    if (plan.outcome === 'finished' || now > 5 * MINUTE)
+    const plan = judge(delivering(action), { pods, now });
+    if (plan.event === 'finished' || now > 5 * MINUTE)
       return {
         ...plan,
         calls: steps
@@ -32,7 +32,7 @@ describe('a reload', () => {
   test('nudges twice, calls, and calls again after the worst case; one pod first; and a newer pod not at all', () => {
     const taken = [];
     const pods = [pod('a'), pod('b'), pod('new', { createdAt: 11_000 }), pod('unplaced', { scheduled: false })];
-    expect(reload(pods, () => ({ accepted: true }), 'http', taken).outcome).toBe('finished');
+    expect(reload(pods, () => ({ accepted: true }), 'http', taken).event).toBe('finished');
     expect(taken).toEqual([
       'nudge a 0',
       'nudge a 1',
@@ -54,8 +54,8 @@ describe('a reload', () => {
   test('stops at a rejection', () => {
     expect(reload(three(), () => ({ rejected: 'HTTP 500' }))).toMatchObject({
       calls: 'aa',
-      outcome: 'failed',
-      why: { reason: 'ConfigRejected' },
+      event: 'failed',
+      trouble: { type: 'rejected', pod: 'a', detail: 'HTTP 500' },
     });
   });
 
@@ -63,7 +63,7 @@ describe('a reload', () => {
     let calls = 0;
     expect(reload(three(), () => (calls++ === 0 ? { rejected: 'HTTP 500' } : { accepted: true }))).toMatchObject({
       calls: 'aabcbc',
-      outcome: 'finished',
+      event: 'finished',
     });
   });
 

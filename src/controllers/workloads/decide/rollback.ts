@@ -38,7 +38,11 @@ export function planRollback(state: WorkloadState, observed: Observed): Planned 
   const isPinned = changed.some((source) => pins?.sources[source]);
   const noRollback = whyNoRollback(failure, isPinned, good.length > 0, observed);
   if (noRollback)
-    return keepRolledBack({ ...state, delivery: { ...delivery, failure: { ...failure, noRollback } } }, delivery, observed);
+    return keepRolledBack(
+      { ...state, delivery: { ...delivery, failure: { ...failure, noRollback } } },
+      delivery,
+      observed,
+    );
 
   const targets = Object.fromEntries(good);
   const reverted = withVerdicts(state, Object.keys(targets), (verdict) => ({ ...verdict, revertedBy: 'rollback' }));
@@ -50,7 +54,12 @@ export function planRollback(state: WorkloadState, observed: Observed): Planned 
   };
 }
 
-function whyNoRollback(failure: Failure, isPinned: boolean, hasGood: boolean, observed: Observed): Failure['noRollback'] {
+function whyNoRollback(
+  failure: Failure,
+  isPinned: boolean,
+  hasGood: boolean,
+  observed: Observed,
+): Failure['noRollback'] {
   if (failure.notBlamed) return 'not-blamed';
   if (observed.settings.dryRun) return 'dry-run';
   if (!isPinned) return 'not-pinned';
@@ -58,7 +67,11 @@ function whyNoRollback(failure: Failure, isPinned: boolean, hasGood: boolean, ob
   return observed.pausedBy() ? 'paused' : undefined;
 }
 
-function beginRollback(state: WorkloadState, failed: Delivery, observed: Observed): WorkloadState & { delivery: Delivery } {
+function beginRollback(
+  state: WorkloadState,
+  failed: Delivery,
+  observed: Observed,
+): WorkloadState & { delivery: Delivery } {
   const action = meansOfRollback(failed, observed);
   const start = startOf(state, action, state.sources, { ...observed, pods: livingPods(observed) });
   // The revision before is still there, perhaps with its pods. It will do only if they lack nothing else.

@@ -16,9 +16,11 @@ export function learnFromRollout(state: WorkloadState, before: WorkloadState, ob
   const { delivery } = state;
   const hasJustFinished = delivery?.phase === 'Succeeded' && delivery.finishedAt !== before.delivery?.finishedAt;
   const isDue = state.rolledOut?.template !== template.digest || (hasJustFinished && observed.pods !== undefined);
-  const isOver = rollout.observedGeneration >= generation && rollout.phase !== 'progressing' && rollout.phase !== 'failed';
+  const isOver =
+    rollout.observedGeneration >= generation && rollout.phase !== 'progressing' && rollout.phase !== 'failed';
   const hasPods = rollout.readyReplicas > 0 || observed.kind.described?.countsPods === false;
-  if (!isDue || !isOver || !hasPods || run || refusal || !(isSettled(delivery) || delivery?.phase === 'Undone')) return state;
+  if (!isDue || !isOver || !hasPods || run || refusal || !(isSettled(delivery) || delivery?.phase === 'Undone'))
+    return state;
   const living = livingPods(observed);
   const pods = living.filter(({ current }) => current);
   if (rollout.phase !== 'done' && pods.length < living.length) return state;

@@ -1,26 +1,48 @@
 import { expect, test } from 'vitest';
-import { observed, openDelivery, pod } from '../../../../test/support/observed.ts';
+import { delivering, judge as judgeState, pod } from '../../../../test/support/observed.ts';
 import { HOUR, MINUTE } from '../../../kube/clock.ts';
 import { argoRollout } from '../kinds/argo-rollout.ts';
 import { statefulSet } from '../kinds/stateful-set.ts';
-import { judgeRollout } from './rollout-progress.ts';
 
-const judge = (options) => judgeRollout(openDelivery('Rolling', 'restart'), observed({}, options));
+const judge = (options) => judgeState(delivering('restart'), options);
 
 test("a set's rollout fails only when it has made no pod for the timeout", () => {
   const options = { kind: statefulSet, rollout: { phase: 'progressing', replicas: 100 }, now: HOUR };
-  expect(judge({ ...options, pods: [pod('a', { createdAt: HOUR - MINUTE })] }).outcome).toBe('under-way');
-  expect(judge({ ...options, pods: [pod('a', { createdAt: HOUR - 11 * MINUTE })] }).why.reason).toBe('RolloutFailed');
+  expect(judge({ ...options, pods: [pod('a', { createdAt: HOUR - MINUTE })] }).event).toBe('progressing');
+  expect(judge({ ...options, pods: [pod('a', { createdAt: HOUR - 11 * MINUTE })] }).trouble.type).toBe('deadline');
 });
 
 test('a Healthy Rollout is under way while its old pods wait out scaleDownDelaySeconds', () => {
   const [old, fresh] = [pod('old', { current: false }), pod('new', { createdAt: 20_000 })];
-  expect(judge({ kind: argoRollout, pods: [old, fresh] }).outcome).toBe('under-way');
-  expect(judge({ kind: argoRollout, pods: [fresh] }).outcome).toBe('finished');
+  expect(judge({ kind: argoRollout, pods: [old, fresh] }).event).toBe('progressing');
+  expect(judge({ kind: argoRollout, pods: [fresh] }).event).toBe('finished');
 });
 
 test('a new pod that stays unready is named after 30 s', () => {
   const options = { rollout: { phase: 'progressing' }, pods: [pod('slow', { createdAt: 20_000, ready: false })] };
   expect(judge({ ...options, now: 45_000 }).why).toBeUndefined();
   expect(judge({ ...options, now: 50_000 }).why.message).toContain('Pod slow is not ready');
+});
+
+test.for(['restart', 'refresh'])('pods that were replaced by hand during a %s must be ready', (action) => {
+  const options = { rollout: { phase: 'on-delete' }, pods: [pod('new', { createdAt: 20_000, ready: false })] };
+  const eventAt = (now) => judgeState(delivering(action), { ...options, now }).event;
+  expect([eventAt(30_000), eventAt(HOUR)]).toEqual(['progressing', 'failed']);
+});
+
+test.for(['restart', 'evict'])("a StatefulSet's first pod that was never ready is replaced by a %s", (action) => {
+  const options = { kind: statefulSet, rollout: { phase: 'progressing', replicas: 2 } };
+  const pods = [pod('web-0', { ready: false, current: false })];
+  expect(judgeState(delivering(action), { ...options, pods }).effects).toMatchObject([{ type: 'evict' }]);
+});
+
+test('a failed re-run that its TTL has removed stays failed until a later run succeeds', () => {
+  const eventWith = (run) => judgeState(delivering('rerun', { phase: 'Failed' }), { run }).event;
+  const runs = [{ expires: true }, { expires: true, lastSucceededAt: 20_000 }, {}];
+  expect(runs.map(eventWith)).toEqual(['unchanged', 'finished', 'finished']);
+});
+
+test('a rollout whose pods are refused says why', () => {
+  const rollout = { phase: 'progressing', cannotCreatePods: 'exceeded quota: pods' };
+  expect(judge({ rollout, pods: [pod('old')] }).why.message).toContain('New pods are refused: exceeded quota: pods');
 });

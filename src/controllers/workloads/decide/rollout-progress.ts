@@ -5,7 +5,7 @@ import { MINUTE } from '../../../kube/clock.ts';
 import { type RolloutPhase, waitsForPerson } from '../../../kube/rollout.ts';
 import type { Observed, Pod } from '../observe/observed.ts';
 import { HEALTH_RECHECK } from './blame.ts';
-import { evict, judgeEviction, mayEvict, whyOldPodsStay } from './evict.ts';
+import { evict, judgeEviction, mayEvict, notReplaced, whyOldPodsStay } from './evict.ts';
 import { isUnderWay } from './phases.ts';
 import { overdue, type Progress, stalled, type Trial, waitForPods } from './progress.ts';
 
@@ -29,6 +29,8 @@ export function judgeRollout(trial: Trial): Progress {
   if (delivery.action === 'none') return judgeMissedChange(trial);
   const stuck = lacking.find((pod) => isStuck(pod, trial) && mayEvict(pod, trial));
   if (stuck) return evict(stuck, trial);
+  const unpinned = isRollback(delivery) ? lacking.find((pod) => pod.current && !mayEvict(pod, trial)) : undefined;
+  if (unpinned) return notReplaced(unpinned, trial);
 
   const allServe = lacking.length === 0 && updated.length >= Math.max(1, rollout.replicas) && updated.every(isReady);
   const phase = phaseOf(delivery, observed);
@@ -57,7 +59,9 @@ function judgeEndedRollout(trial: Trial, phase: RolloutPhase): Progress {
     // A rollout that its controller calls done has had every pod ready. A later one, as from scaling up, is no part of it.
     const wasReady = phase === 'done' && delivery.template !== undefined && !isRollback(delivery);
     const starting = wasReady ? [] : updated.filter((pod) => !pod.ready && pod.createdAt >= delivery.changedAt);
-    return starting.length > 0 ? waitForPods(trial, starting, settings.workloads.rolloutTimeout) : { event: 'finished' };
+    return starting.length > 0
+      ? waitForPods(trial, starting, settings.workloads.rolloutTimeout)
+      : { event: 'finished' };
   }
   if (waitsForPerson(phase)) return whyOldPodsStay(trial, phase);
   if (kind.keepsOldPods && lacking.every(({ current }) => !current || kind.described))

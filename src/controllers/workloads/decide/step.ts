@@ -20,7 +20,8 @@ import type { Undelivered } from './undelivered.ts';
 import { earnGoodVersions } from './verdicts.ts';
 
 /** They are performed in this order. The first two are written together with the state, or just before it. */
-export type Effect = CopyEffect | { type: 'restart'; fingerprint: string | undefined } | { type: 'run-job' } | PodEffect;
+export type Effect =
+  CopyEffect | { type: 'restart'; fingerprint: string | undefined } | { type: 'run-job' } | PodEffect;
 
 export interface Step {
   state: WorkloadState;
@@ -64,14 +65,18 @@ function decide(before: WorkloadState, observed: Observed): Step {
   const hasBegun = begun.state.delivery?.id !== followed.state.delivery?.id;
 
   // 5. Note what pods have shown to work.
-  const learned = hasBegun ? rest(begun.state) : earnGoodVersions(learnFromRollout(begun.state, before, observed), observed);
+  const learned = hasBegun
+    ? rest(begun.state)
+    : earnGoodVersions(learnFromRollout(begun.state, before, observed), observed);
 
   // 6. Make the copies agree with all that. Pods are touched only once they do, since replacements will read them.
   const writes = writesFor(learned.state, hasBegun, observed);
   const copies = planCopies(learned.state, before, observed);
   if (copies.makesRoom) return { ...copies, state: before, noticed: observed.noticed };
   const podEffects = hasBegun || copies.effects.length > 0 ? [] : followed.effects;
-  const untilClassesSettle = Object.values(observed.classes ?? {}).map(({ settlesAt }) => settlesAt - observed.serverNow);
+  const untilClassesSettle = Object.values(observed.classes ?? {}).map(
+    ({ settlesAt }) => settlesAt - observed.serverNow,
+  );
   const parts = [followed, changed, begun, learned, copies].map(({ requeueAfterMs }) => requeueAfterMs);
   return {
     state: copies.state,

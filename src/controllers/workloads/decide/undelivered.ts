@@ -93,7 +93,9 @@ export function findUndelivered(state: WorkloadState, all: readonly SourceChange
       : change;
   };
 
-  const staying = isReplacingOldPods(state, templateChanged, observed) ? living.filter(({ current }) => current) : living;
+  const staying = isReplacingOldPods(state, templateChanged, observed)
+    ? living.filter(({ current }) => current)
+    : living;
   const lacked = changes.filter((change) => isLackedBy(living, change) || isMissingFromTarget(change));
   if (changes.some((change) => isLackedBy(staying, change) || isMissingFromTarget(change)))
     return deliver(lacked.map(withKeysThatPodsLack));

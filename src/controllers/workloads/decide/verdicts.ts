@@ -51,11 +51,16 @@ export function goodVersionOf(state: WorkloadState, source: string, observed: Ob
   return isForSpec && isOther && version?.hasRequiredKeys ? version : undefined;
 }
 
-/** When the next change comes, what has worked until then is good. It follows a source that has been renamed. */
+/**
+ * When the next change comes, what pods have been ready on for the soak is good. A pod spec that has no good version
+ * takes the one that it has been ready on so far. A good version follows a source that has been renamed.
+ */
 export function beforeNextChange(state: WorkloadState, observed: Observed): WorkloadState {
   const { pins, template, serverNow } = observed;
   const promoted = withVerdicts(state, Object.keys(state.verdicts ?? {}), ({ candidate, ...verdict }) =>
-    candidate && serverNow >= candidate.since + soakOf(observed) ? { ...verdict, good: candidate } : verdict,
+    candidate && (serverNow >= candidate.since + soakOf(observed) || verdict.good?.spec !== candidate.spec)
+      ? { ...verdict, good: candidate }
+      : verdict,
   );
   const orphans = Object.entries(promoted.verdicts ?? {}).filter(([source]) => !pins?.sources[source]);
   const renamed = Object.keys(pins?.sources ?? {}).filter((source) => !(source in state.sources));
@@ -79,25 +84,30 @@ export function earnGoodVersions(
   const isOnTrial = phase !== 'Succeeded' && phase !== 'RolledBack' && phase !== 'Undone';
   const period = Math.max(TRIAL_PERIOD, soakOf(observed));
   let requeueAfterMs = Infinity;
-  const state = withVerdicts(before, isOnTrial || refusal ? [] : Object.keys(pins?.sources ?? {}), (verdict, source) => {
-    const [pinned, target] = [pins?.sources[source], targetOf(before, source, observed)];
-    const { good, candidate, bad, revertedBy } = verdict;
-    if (!pinned || !target || (bad && !revertedBy) || rollout.readyReplicas === 0) return { good, bad, revertedBy };
-    if (isProvenGood(before, source, observed)) return verdict;
+  const state = withVerdicts(
+    before,
+    isOnTrial || refusal ? [] : Object.keys(pins?.sources ?? {}),
+    (verdict, source) => {
+      const [pinned, target] = [pins?.sources[source], targetOf(before, source, observed)];
+      const { good, candidate, bad, revertedBy } = verdict;
+      if (!pinned || !target || (bad && !revertedBy) || rollout.readyReplicas === 0) return { good, bad, revertedBy };
+      if (isProvenGood(before, source, observed)) return verdict;
 
-    const isKnown = candidate && isOfTarget(candidate, before, source, observed) && serverNow < candidate.since + period;
-    const since = isKnown ? candidate.since : readySince(before, pinned, target, observed);
-    if (since === undefined || since === 'unsteady') {
-      if (since) requeueAfterMs = Math.min(requeueAfterMs, HEALTH_RECHECK);
-      return { good, bad, revertedBy };
-    }
-    const isShared = pins?.copies.some(({ name, isRewritable }) => name === target.name && !isRewritable);
-    const copy = isShared ? target.name : copyName(key, uid, pinned, target.digest);
-    const working = { copy, spec: template.spec, place: pinned.place, since };
-    if (serverNow >= since + period) return { good: working, bad, revertedBy };
-    requeueAfterMs = Math.min(requeueAfterMs, since + period - serverNow);
-    return { ...verdict, candidate: working };
-  });
+      const isKnown =
+        candidate && isOfTarget(candidate, before, source, observed) && serverNow < candidate.since + period;
+      const since = isKnown ? candidate.since : readySince(before, pinned, target, observed);
+      if (since === undefined || since === 'unsteady') {
+        if (since) requeueAfterMs = Math.min(requeueAfterMs, HEALTH_RECHECK);
+        return { good, bad, revertedBy };
+      }
+      const isShared = pins?.copies.some(({ name, isRewritable }) => name === target.name && !isRewritable);
+      const copy = isShared ? target.name : copyName(key, uid, pinned, target.digest);
+      const working = { copy, spec: template.spec, place: pinned.place, since };
+      if (serverNow >= since + period) return { good: working, bad, revertedBy };
+      requeueAfterMs = Math.min(requeueAfterMs, since + period - serverNow);
+      return { ...verdict, candidate: working };
+    },
+  );
   return { state, requeueAfterMs };
 }
 
@@ -123,7 +133,9 @@ function readySince(
     const wasSeenBefore = candidate && isOfTarget(candidate, state, name, observed) && pod.createdAt <= candidate.since;
     const startedOnIt = target.digest === newest?.digest && pod.createdAt >= (source?.writtenAt ?? 0);
     const versions = versionsOf(pod, consumed, recordedTimeline(state, name), observed);
-    return (copy || wasSeenBefore || startedOnIt) && versions.every((each) => each === target.digest) ? started : Infinity;
+    return (copy || wasSeenBefore || startedOnIt) && versions.every((each) => each === target.digest)
+      ? started
+      : Infinity;
   };
   const earliest = Math.min(...pods.filter(({ ready }) => ready).map(since));
   return earliest < Infinity ? earliest : undefined;

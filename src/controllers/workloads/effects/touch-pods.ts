@@ -17,7 +17,11 @@ import { callPod, signalPod } from './call.ts';
 type Tools = Pick<Runtime, 'clock' | 'guardWrite'> & { client: Client };
 
 /** Returns what is known afterwards. */
-export async function touchPods(effect: PodEffect, observed: Observed, tools: Tools): Promise<Pick<Observed, 'pods' | 'refusingBudgets'>> {
+export async function touchPods(
+  effect: PodEffect,
+  observed: Observed,
+  tools: Tools,
+): Promise<Pick<Observed, 'pods' | 'refusingBudgets'>> {
   const { pods = [] } = observed;
   if (effect.type === 'evict') {
     const refusingBudgets = await evict(tools.client, effect.pod);

@@ -74,7 +74,9 @@ export async function createCopy(
   if (await unlessStatus(client.create(resource, { ...manifest, ...data }, { metadataOnly: true }), 409)) return true;
   const existing = await client.get(resource, metadata, { metadataOnly: true });
   if (existing && !isCopy(existing.metadata))
-    throw new ExplainedError(`${sourceName({ ...source, name }, source.namespace)} exists and is not knockon's; delete it`);
+    throw new ExplainedError(
+      `${sourceName({ ...source, name }, source.namespace)} exists and is not knockon's; delete it`,
+    );
   return false;
 }
 
@@ -133,6 +135,9 @@ async function readContent({ consumed }: Pinned, from: string | undefined, write
   return object ?? {};
 }
 
-function ownerOf({ kind: { resource }, metadata: { name, uid } }: Workload): Record<'apiVersion' | 'kind' | 'name' | 'uid', string> {
+function ownerOf({
+  kind: { resource },
+  metadata: { name, uid },
+}: Workload): Record<'apiVersion' | 'kind' | 'name' | 'uid', string> {
   return { apiVersion: resource.apiVersion, kind: resource.kind, name, uid };
 }

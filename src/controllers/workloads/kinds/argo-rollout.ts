@@ -92,6 +92,8 @@ function awaitsPromotion({ spec, status }: z.infer<typeof rolloutSchema>): boole
   const { canary, blueGreen } = spec?.strategy ?? {};
   return (status?.pauseConditions ?? []).some(({ reason }) => {
     if (reason === 'BlueGreenPause') return blueGreen?.autoPromotionEnabled === false;
-    return reason !== 'CanaryPauseStep' || canary?.steps?.[status?.currentStepIndex ?? 0]?.pause?.duration === undefined;
+    return (
+      reason !== 'CanaryPauseStep' || canary?.steps?.[status?.currentStepIndex ?? 0]?.pause?.duration === undefined
+    );
   });
 }

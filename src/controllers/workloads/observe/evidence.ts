@@ -10,6 +10,9 @@ export type Timeline = History[string];
 /** Times are whole seconds, so they often tie. This is what else is known of when the pod was created. */
 export type Order = 'after-last-change' | 'after-if-tied' | 'unknown';
 
+/** Stands for content that is none of the versions in a record. */
+const OTHER = 'other';
+
 /** The digests of the versions that the pod may hold. More than one means that it is not known which. */
 export function versionsOf(
   pod: Pod,
@@ -20,16 +23,17 @@ export function versionsOf(
 ): string[] {
   const read = pod.reads[name];
   // A pod of an older template may not read the source at all, as after a kustomize rename.
-  if (!read && !pod.current && !classes?.[name] && references.every(({ declared }) => !declared)) return [UNKNOWN];
+  if (!read && !pod.current && !classes?.[name] && references.every(({ declared }) => !declared)) return [OTHER];
 
   // A copy tells exactly, unless a reload has written to it since the pod was created.
   const { copy } = read ?? {};
-  const byCopy = !copy ? [] : pod.createdAt <= (copy.updatedAt ?? -1) ? [UNKNOWN, copy.digest] : [copy.digest];
+  const byCopy = !copy ? [] : pod.createdAt <= (copy.updatedAt ?? -1) ? [OTHER, copy.digest] : [copy.digest];
   const [firstChange, last] = [timeline[1], timeline.at(-1)];
   if (!last || copy?.hasEveryKey) return byCopy;
 
   // The CSI driver reports the versions that it mounted.
-  if (order === 'after-last-change' || classes?.[name]?.startedWithIt(pod.metadata.uid)) return [...byCopy, last.digest];
+  if (order === 'after-last-change' || classes?.[name]?.startedWithIt(pod.metadata.uid))
+    return [...byCopy, last.digest];
 
   // A pod notes only its last reload, so one that has had any since the first change may hold any of the versions.
   const reloadedAt = references.some(({ live }) => live) ? lastProgressOf(pod)?.at : undefined;

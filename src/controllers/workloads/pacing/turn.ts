@@ -37,11 +37,17 @@ export async function waitForTurn(
   // This is why a bad shared source breaks as many rollouts as the cap allows, and no more.
   for (const consumed of turn.consumed.filter(({ name }) => !state?.verdicts?.[name]?.bad)) {
     const failed = await findFailureOn(consumed, surroundings);
-    const wait = failed && waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', describeFailure(failed, consumed, workload));
+    const wait =
+      failed && waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', describeFailure(failed, consumed, workload));
     if (wait) return { ...wait, sources: [consumed.name] };
   }
 
-  const claim = { workload, urgent: turn.consumed.some(isUrgent), mayBeFix: !isSettled(state?.delivery), since: waitingSince };
+  const claim = {
+    workload,
+    urgent: turn.consumed.some(isUrgent),
+    mayBeFix: !isSettled(state?.delivery),
+    since: waitingSince,
+  };
   return cap.admit(claim) ? undefined : waitFor(turn, 'RolloutCap', `at most ${cap.limit} rollouts may run at once`);
 }
 

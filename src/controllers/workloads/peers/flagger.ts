@@ -29,7 +29,11 @@ export function targetOf(
 }
 
 /** Whether Flagger delivers this source to this workload: it is one of the copies, or the original of one. */
-export function isTrackedByFlagger(workload: Workload, target: Workload | undefined, { kind, name }: SourceId): boolean {
+export function isTrackedByFlagger(
+  workload: Workload,
+  target: Workload | undefined,
+  { kind, name }: SourceId,
+): boolean {
   if (!isFlaggerPrimary(workload)) return false;
   const reads = ({ template }: Workload, wanted: string): boolean =>
     template?.references.some(({ source }) => source.kind === kind && source.name === wanted) === true;

@@ -11,11 +11,12 @@ import { ExplainedError, messageOf, unlessStatus } from '../../../kube/errors.ts
 import { serviceAccounts } from '../../../kube/resources.ts';
 import { consumptionOf } from '../../../sources/consumption.ts';
 import { stateOf as stateOfSource } from '../../../sources/content.ts';
-import { COPY_FOR } from '../../../sources/copy-marks.ts';
+import { COPY_FOR, isCopy } from '../../../sources/copy-marks.ts';
 import { type DigestKey, KEY_SECRET, readKey } from '../../../sources/key.ts';
 import { sourceMetadata } from '../../../sources/metadata.ts';
 import { podReferences } from '../../../sources/pod-references.ts';
 import { type Reference, sameSource, type SourceId, sourceName, sourceResources } from '../../../sources/reference.ts';
+import { isReloaded } from '../decide/copies.ts';
 import { isRecordedRevision, versionForRevision } from '../decide/targets.ts';
 import { bindCopy, createCopy, describeNotPinned } from '../effects/write-copies.ts';
 import { groupKindOf } from '../kinds/kind.ts';
@@ -23,7 +24,6 @@ import { asManaged, type Managed, type Scope, stateOf } from '../managed.ts';
 import { bindingId, boundCopies, copyName, findCopies } from '../observe/copies.ts';
 import { keysToCopy, newestVersion } from '../observe/pins.ts';
 import { presentRevisionId, type Revision } from '../observe/revisions.ts';
-import { isHot } from '../policy/mode.ts';
 import { isPinnable, pinnedKinds } from '../policy/pinning.ts';
 import { referencesOf } from '../references.ts';
 import type { Workload } from '../workload.ts';
@@ -88,7 +88,11 @@ export class Admission {
       report(this.#known.get(id)?.workload, 'Too many revisions began at once, so a new pod reads its sources itself.');
       return { copies: new Map() };
     }
-    const work: Work = this.#work.get(workId) ?? { pinning: { copies: new Map() }, deadline: 0, done: Promise.resolve() };
+    const work: Work = this.#work.get(workId) ?? {
+      pinning: { copies: new Map() },
+      deadline: 0,
+      done: Promise.resolve(),
+    };
     work.deadline = Math.max(work.deadline, clock.elapsed() + timeout);
     if (!this.#work.has(workId)) {
       this.#work.set(workId, work);
@@ -100,7 +104,10 @@ export class Admission {
     const isDone = await Promise.race([work.done.then(() => true), sleep(clock, timeout, answered.signal)]);
     answered.abort();
     if (!isDone)
-      report(work.workload, "The copies were not ready within the webhook's timeout, so a new pod reads some sources itself.");
+      report(
+        work.workload,
+        "The copies were not ready within the webhook's timeout, so a new pod reads some sources itself.",
+      );
     return { ...work.pinning, copies: new Map(work.pinning.copies) };
   }
 
@@ -125,7 +132,8 @@ export class Admission {
     const kinds = pinnedKinds(managed, view, this.#tools).kinds.filter((kind) => mayPinSecrets || kind !== 'Secret');
     const template = { ...managed.template, references: podReferences(revision.template?.spec, namespace) };
     const references = referencesOf({ ...managed, template }, stateOf(managed), view, this.#tools);
-    const isOwn = ({ source }: Reference): boolean => template.references.some((each) => sameSource(each.source, source));
+    const isOwn = ({ source }: Reference): boolean =>
+      template.references.some((each) => sameSource(each.source, source));
     const pinnable = references.filter((reference) => isPinnable(reference, kinds) && isOwn(reference));
     const bound = boundCopies(findCopies(view, managed.workload));
     const [copies, missing] = [new Map<string, string>(), new Array<SourceId>()];
@@ -144,7 +152,12 @@ export class Admission {
     const { managed, revision } = found;
     const { workload } = managed;
     work.workload = workload;
-    const known = { workload, revision, mayPinSecrets: await this.#mayPinSecrets(managed, revision), at: clock.elapsed() };
+    const known = {
+      workload,
+      revision,
+      mayPinSecrets: await this.#mayPinSecrets(managed, revision),
+      at: clock.elapsed(),
+    };
     if (this.#known.size >= MOST_REMEMBERED) this.#known.clear();
     this.#known.set(id, known);
     const { copies, missing, references } = this.#boundCopies(managed, known);
@@ -172,9 +185,13 @@ export class Admission {
   /** Such a ServiceAccount has its pods refused if they name any Secret that it does not list. */
   async #mayPinSecrets({ workload, policy }: Managed, { template }: Revision): Promise<boolean> {
     if (!policy.pin.includes('Secret')) return false;
-    const name = { namespace: workload.metadata.namespace ?? '', name: template?.spec?.serviceAccountName || 'default' };
+    const name = {
+      namespace: workload.metadata.namespace ?? '',
+      name: template?.spec?.serviceAccountName || 'default',
+    };
     const account = await unlessStatus(this.#tools.client.get(serviceAccounts, name, { metadataOnly: true }), 403);
-    if (!/^(t|true|1)$/i.test(account?.metadata.annotations?.['kubernetes.io/enforce-mountable-secrets'] ?? '')) return true;
+    if (!/^(t|true|1)$/i.test(account?.metadata.annotations?.['kubernetes.io/enforce-mountable-secrets'] ?? ''))
+      return true;
     const message = `ServiceAccount ${name.name} enforces mountable secrets, so its pods could not use a copy, and no Secret is pinned. Take secrets out of knockon.dev/pin.`;
     this.#tools.notPinned({ namespace: name.namespace, workload, message });
     return false;
@@ -190,7 +207,11 @@ interface Making {
 }
 
 /** Gives the name of the copy that the revision now has. Undefined where the pod is to read the source itself. */
-async function makeCopy(source: SourceId, making: Making, { client, view }: AdmissionTools): Promise<string | undefined> {
+async function makeCopy(
+  source: SourceId,
+  making: Making,
+  { client, view }: AdmissionTools,
+): Promise<string | undefined> {
   const { managed, state, revision, key } = making;
   const { workload, template, policy } = managed;
   const resource = sourceResources[source.kind];
@@ -214,11 +235,12 @@ async function makeCopy(source: SourceId, making: Making, { client, view }: Admi
   const stored = isNewest ? undefined : await client.get(resource, { ...source, name });
   // Anyone who can edit the workload can write its record, so a name in it is not trusted.
   if (!isNewest && stored?.metadata.labels?.[COPY_FOR] !== workload.metadata.uid) return undefined;
-  const isRewritable = isHot(policy.mode.action);
+  const isRewritable = isReloaded(policy, pinned);
   const copy = isRewritable ? copyName(key, workload.metadata.uid, pinned, revision.id) : name;
   const binding = bindingId(revision.id, consumed.name);
   const writer = { client, workload };
-  const exists = (stored && !isRewritable) || view.get(sourceMetadata[source.kind], { ...source, name: copy });
+  const cached = view.get(sourceMetadata[source.kind], { ...source, name: copy });
+  const exists = (stored && !isRewritable) || (cached && isCopy(cached.metadata));
   if (exists || !(await createCopy(writer, pinned, copy, stored ?? object ?? {}, { isRewritable, binding })))
     await bindCopy(writer, { ...source, name: copy }, binding, 0);
   return copy;

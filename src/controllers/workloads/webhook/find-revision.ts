@@ -33,7 +33,8 @@ export async function findRevision(
   cluster: Cluster,
 ): Promise<{ managed: Managed; revision: Revision } | undefined> {
   const { client, watches } = cluster;
-  const set = owner.kind === replicaSets.kind ? await client.get(replicaSets, { namespace, name: owner.name }) : undefined;
+  const set =
+    owner.kind === replicaSets.kind ? await client.get(replicaSets, { namespace, name: owner.name }) : undefined;
   const controller = set ? (set.metadata.uid === owner.uid ? controllerOf(set.metadata) : undefined) : owner;
   const kindOf = ({ kind, apiVersion }: OwnerReference): string => groupKindOf({ kind, group: groupOf(apiVersion) });
   // An Argo Experiment runs a Rollout's templates in ReplicaSets of its own.
@@ -49,7 +50,9 @@ export async function findRevision(
   const revision = revisions.find(({ metadata, template }) => {
     if (run) return isSameRelease(template, set?.spec?.template);
     // A StatefulSet labels its pods with the revision's whole name, and a DaemonSet with the revision's own label.
-    return set ? metadata.uid === owner.uid : [metadata.name, metadata.labels?.[REVISION_LABEL]].includes(revisionLabel ?? '');
+    return set
+      ? metadata.uid === owner.uid
+      : [metadata.name, metadata.labels?.[REVISION_LABEL]].includes(revisionLabel ?? '');
   });
   return revision && { managed, revision };
 }
@@ -67,7 +70,8 @@ async function readManaged(
     return object && watch?.trim(object, cached?.metadata.uid === object.metadata.uid ? cached : undefined);
   };
   const workload = await read(kind, name);
-  const managed = workload?.metadata.uid === uid && !workload.keptBy ? asManaged(workload, cluster.view, cluster) : undefined;
+  const managed =
+    workload?.metadata.uid === uid && !workload.keptBy ? asManaged(workload, cluster.view, cluster) : undefined;
   const holder = managed && workload?.templateRef && (await read(workload.templateRef.kind, workload.templateRef.name));
   return managed && holder?.template ? { ...managed, holder, template: holder.template } : managed;
 }
@@ -78,5 +82,7 @@ function isSameRelease(a: PodTemplateSpec | undefined, b: PodTemplateSpec | unde
   const hasAnnotations = Object.entries(a?.metadata?.annotations ?? {}).every(
     ([name, value]) => b?.metadata?.annotations?.[name] === value,
   );
-  return hasAnnotations && specOf(a) === specOf(b) && identifyTemplate(a).fingerprint === identifyTemplate(b).fingerprint;
+  return (
+    hasAnnotations && specOf(a) === specOf(b) && identifyTemplate(a).fingerprint === identifyTemplate(b).fingerprint
+  );
 }

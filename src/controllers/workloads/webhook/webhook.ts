@@ -57,7 +57,12 @@ const reviewSchema = z.object({
 type Review = z.infer<typeof reviewSchema>['request'];
 
 /** Resolves once it listens. It goes on until `ended` aborts, so also while the last reconciles finish. */
-export async function serveWebhook(runtime: Runtime, scope: Scope, notPinned: Counter, ended: AbortSignal): Promise<void> {
+export async function serveWebhook(
+  runtime: Runtime,
+  scope: Scope,
+  notPinned: Counter,
+  ended: AbortSignal,
+): Promise<void> {
   const { manager, settings, clock, log, cache } = runtime;
   // A standby makes copies too. That is safe, since each is created once under a fixed name.
   const client = manager.client.with({ beforeWrite: undefined });
@@ -69,7 +74,8 @@ export async function serveWebhook(runtime: Runtime, scope: Scope, notPinned: Co
     view: cache,
     notPinned({ namespace, workload, message }) {
       notPinned.inc();
-      if (workload) events.warning({ resource: workload.kind.resource, metadata: workload.metadata }, 'NotPinned', message);
+      if (workload)
+        events.warning({ resource: workload.kind.resource, metadata: workload.metadata }, 'NotPinned', message);
       else log.warn({ namespace }, message);
     },
   });

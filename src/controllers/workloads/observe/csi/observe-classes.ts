@@ -56,7 +56,11 @@ export async function observeClasses(
 }
 
 /** Undefined for a class that is new to the workload. Empty for one that was followed before any pod had mounted it. */
-function recordedObjects(name: string, state: WorkloadState | undefined, key: DigestKey): readonly ClassObject[] | undefined {
+function recordedObjects(
+  name: string,
+  state: WorkloadState | undefined,
+  key: DigestKey,
+): readonly ClassObject[] | undefined {
   if (state?.key !== key.id) return undefined;
   const { classes, sources } = state;
   return classes?.[name] ?? (name in sources ? [] : undefined);
