@@ -154,6 +154,8 @@ export const ACTIONS = {
     if (podOf(scene, pod)) scene.cluster.store.delete(podOf(scene, pod).object, 'kubectl');
   },
   restartContainer: (scene, { pod }) => podOf(scene, pod)?.killApp(),
+  /** As when a database is down: the app runs, and fails its probe, whatever its config. */
+  outage: ({ workload }) => workload.pods.forEach((pod) => pod.failProbe()),
   flaky: ({ cluster }, { how }) => (cluster.kubelet.flakiness = how),
 
   /** `room` is how many more ConfigMaps there may be. Without it, the quota goes. */

@@ -25,6 +25,7 @@ export interface WorkloadOptions {
   kind?: 'Deployment' | 'Recreate' | 'StatefulSet' | 'OnDelete' | 'Job';
   replicas?: number;
   revisionHistoryLimit?: number;
+  minReadySeconds?: number;
   /** knockon's annotations, without their prefix. */
   policy?: Record<string, string>;
 }
@@ -57,7 +58,8 @@ export function workloadManifest(options: WorkloadOptions) {
     },
   };
   if (kind === 'Job') return { apiVersion: 'batch/v1', kind, metadata, spec: { backoffLimit: 0, template } };
-  const spec = { replicas, revisionHistoryLimit, selector: { matchLabels: { app: name } }, template };
+  const { minReadySeconds } = options;
+  const spec = { replicas, revisionHistoryLimit, minReadySeconds, selector: { matchLabels: { app: name } }, template };
   if (kind === 'StatefulSet' || kind === 'OnDelete') {
     const updateStrategy =
       kind === 'OnDelete' ? { type: kind } : { type: 'RollingUpdate', rollingUpdate: { partition: 0 } };

@@ -90,6 +90,41 @@ describe('a pod is replaced once', () => {
   );
 });
 
+describe('an eviction costs no more than the update strategy would', () => {
+  const evicting = { 'on-change': 'evict' };
+  example('the last good pod stays when the failing one is scaled away', { policy: evicting }, async (sim) => {
+    await sim.play(config('bad'), { do: 'scale', replicas: 1 });
+    expectOutcome(sim, 'Stale RolloutFailed', ['a']);
+  });
+
+  example('it waits for minReadySeconds', { policy: evicting, replicas: 3, minReadySeconds: 60 }, async (sim) => {
+    await sim.play(config('b'));
+    const [first, second, third] = sim.web.disturbances.map(({ at }) => at);
+    expect(Math.min(second - first, third - second)).toBeGreaterThan(60_000);
+    expectOutcome(sim, 'Current', ['b', 'b', 'b']);
+  });
+
+  example('it goes on when no copy can be made', { policy: { ...PIN, ...evicting } }, async (sim) => {
+    await sim.play({ do: 'quota', room: 0, then: 0 }, config('b'));
+    expectOutcome(sim, 'Current', ['b', 'b']);
+  });
+});
+
+describe('an edit to the policy', () => {
+  for (const set of [{ soak: 'soon' }, { 'on-failure': 'rollbak' }])
+    example(`with the typo ${JSON.stringify(set)} leaves a rollback in force`, { policy: ROLLBACK }, async (sim) => {
+      await sim.play(config('bad'), { do: 'policy', set }, { do: 'deletePod' });
+      expectOutcome(sim, 'Blocked InvalidAnnotation', ['a', 'a']);
+    });
+
+  const policy = { ...PIN, ignore: 'configmap/files:two' };
+  example('that ends pinning does not freeze the ignored keys of running pods', { policy }, async (sim) => {
+    await sim.play({ do: 'policy', set: { pin: undefined } }, edit('files.two', 'renewed'));
+    const ofFiles = copiesIn(sim).filter(({ metadata }) => metadata.name.startsWith('files'));
+    expect(ofFiles.map(({ data }) => data.two)).toEqual(['renewed']);
+  });
+});
+
 describe('content in use is never lost', () => {
   example('a rollback after an undo leaves the copy of the pods as it is', { policy: ROLLBACK }, async (sim) => {
     await sim.play(config('b'), { do: 'undo' });
@@ -178,6 +213,15 @@ describe('a verdict belongs to a pod spec', () => {
 });
 
 describe('blame needs evidence', () => {
+  example(
+    'an outage long after a reload rolls nothing back',
+    { policy: { ...ROLLBACK, 'on-change': 'signal:SIGHUP' } },
+    async (sim) => {
+      await sim.play(config('b'), { do: 'outage' });
+      expectOutcome(sim, 'Current', ['b (unready)', 'b (unready)']);
+    },
+  );
+
   const FLAKY = {
     exitsOnce: 'an app that exits once at every start',
     sidecarExitsOnce: 'one exit of a sidecar that reads nothing',

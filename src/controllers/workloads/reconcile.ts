@@ -174,7 +174,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   async #advance(context: Context, first: Observed): Promise<Performed> {
     const { runtime, cap } = this.#shared;
     const { workload } = context.managed;
-    let [result, observed] = await this.#decide(context, first);
+    let [result, observed] = await this.#decideAndWriteCopies(context, first);
     const podEffect = result.effects.find((effect) => effect.type === 'evict' || effect.type === 'reload');
     if (podEffect) {
       // Pods are touched once. If the step after that would touch them again, it asks to be called back at once.
@@ -182,12 +182,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       this.#followers.inUse(workload)?.noteWrites(observed.pods ?? [], learned.pods ?? observed.pods ?? []);
       const now = runtime.clock.now();
       const time = { now, serverNow: observed.serverNow + now - observed.now };
-      [result, observed] = await this.#decide(context, { ...observed, ...learned, ...time });
-    }
-    const copyRefusal = await this.#writeCopies(context, result.effects, observed);
-    if (copyRefusal) {
-      [result, observed] = await this.#decide(context, { ...observed, copyRefusal });
-      await this.#writeCopies(context, result.effects, observed);
+      [result, observed] = await this.#decideAndWriteCopies(context, { ...observed, ...learned, ...time });
     }
     const performed = await this.#writeWorkload(context, result);
     if (!result.begun || runtime.settings.dryRun) cap?.release(workload);
@@ -196,6 +191,13 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   }
 
   /** A copy that is refused leaves pods unpinned, which must not stop anything else. */
+  async #decideAndWriteCopies(context: Context, given: Observed): Promise<[Step, Observed]> {
+    const [result, observed] = await this.#decide(context, given);
+    const copyRefusal = await this.#writeCopies(context, result.effects, observed);
+    if (!copyRefusal || observed.copyRefusal) return [result, observed];
+    return this.#decideAndWriteCopies(context, { ...observed, copyRefusal });
+  }
+
   async #writeCopies(
     context: Context,
     effects: readonly Effect[],

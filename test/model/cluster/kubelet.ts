@@ -152,6 +152,11 @@ export class RunningPod {
     this.#report();
   }
 
+  failProbe(): void {
+    this.#containers[0].status.ready = false;
+    this.#report();
+  }
+
   /** A reload call or a signal. The app keeps what it has if its files are no good. */
   tellToReload(): 'accepted' | 'rejected' | 'unanswered' {
     if (!this.isActive || !this.#containers[0].status.state.running) return 'unanswered';

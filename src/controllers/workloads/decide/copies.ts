@@ -49,9 +49,13 @@ export function planCopies(given: WorkloadState, before: WorkloadState, observed
   if (!pins || refusal) return { state, effects: [], requeueAfterMs: Infinity };
   // Running pods see a rewritten copy at once, so that waits until the delivery that calls for it has been recorded.
   const hasBegun = state.delivery?.id !== before.delivery?.id;
-  const effects = Object.values(pins.sources)
-    .flatMap((pinned) => planSource(state, pinned, pins, observed))
-    .filter(({ type }) => !hasBegun || type !== 'rewrite-copy');
+  const ofIgnoredKeys = pins.outdated.map(({ name, consumed, ignoredKeys: only }): CopyEffect => {
+    return { type: 'rewrite-copy', pinned: { consumed, keys: undefined }, name, from: undefined, only };
+  });
+  const effects = [
+    ...ofIgnoredKeys,
+    ...Object.values(pins.sources).flatMap((pinned) => planSource(state, pinned, pins, observed)),
+  ].filter(({ type }) => !hasBegun || type !== 'rewrite-copy');
   if (!copyRefusal) {
     const isAtRest = isSettled(state.delivery) && state.rolledOut?.template === state.template;
     const hasJustSettled = isAtRest && (!isSettled(before.delivery) || state.rolledOut !== before.rolledOut);
@@ -59,8 +63,9 @@ export function planCopies(given: WorkloadState, before: WorkloadState, observed
     return { state, effects: [...effects, ...cleanUp], requeueAfterMs: Infinity };
   }
 
-  const needed = effects.filter(({ type }) => type === 'store-copy').length;
-  const spare = copyRefusal === 'quota' ? unusedCopies(before, state, pins, observed).slice(0, needed) : [];
+  const needed = effects.flatMap((effect) => (effect.type === 'store-copy' ? effect.pinned.consumed.source.kind : []));
+  const unused = copyRefusal === 'quota' ? unusedCopies(before, state, pins, observed) : [];
+  const spare = unused.filter(({ kind }) => kind === needed[0]).slice(0, needed.length);
   // A quota takes a moment to count what has been deleted.
   if (spare.length > 0)
     return {
@@ -73,13 +78,11 @@ export function planCopies(given: WorkloadState, before: WorkloadState, observed
 }
 
 function planSource(state: WorkloadState, pinned: PinnedSource, pins: Pins, observed: Observed): CopyEffect[] {
-  const { consumed, newest, bound, versions, ignored } = pinned;
+  const { consumed, newest, bound, versions } = pinned;
   const { key, uid, policy, template } = observed;
-  const effects: CopyEffect[] = ignored.outdated.map(({ name }) => {
-    return { type: 'rewrite-copy', pinned, name, from: undefined, only: ignored.keys };
-  });
   const target = targetOf(state, consumed.name, observed);
-  if (!target) return effects;
+  if (!target) return [];
+  const effects: CopyEffect[] = [];
   const isStored = (name: string): boolean => pins.copies.some((copy) => copy.name === name);
   const from = isStored(target.name) ? target.name : undefined;
   const revision = isRecordedRevision(state, template) ? pins.revision : undefined;
@@ -154,7 +157,7 @@ function collectGarbage(state: WorkloadState, pins: Pins, observed: Observed): C
   });
 }
 
-/** Those that no pod reads, that the record does not name, and that no revision with pods is bound to. Oldest first. */
+/** Those that no pod reads, that the record does not name, and that the present revision is not bound to. Oldest first. */
 function unusedCopies(before: WorkloadState, after: WorkloadState, pins: Pins, observed: Observed): Copy[] {
   const named = [before, after].flatMap(({ targets = {}, verdicts = {}, delivery }) => [
     ...Object.values(delivery?.copies ?? {}).map(({ from }) => (observed.copyRefusal ? undefined : from)),

@@ -26,7 +26,7 @@ export function mayEvict(pod: Pod, { state, delivery, observed }: Trial): boolea
   return isPinned ? comesBackCurrent && pins?.revision !== undefined : comesBackCurrent || delivery.action === 'evict';
 }
 
-/** One pod at a time, and only while every other pod is ready. */
+/** One pod at a time, and only while every other pod is ready, and has been for `minReadySeconds`. */
 export function judgeEviction(trial: Trial): Progress {
   const { delivery, observed, lacking, updated } = trial;
   const { rollout, settings } = observed;
@@ -48,6 +48,10 @@ export function judgeEviction(trial: Trial): Progress {
   const areSomeMissing = pods.length < rollout.replicas && evictable.every(({ ready }) => ready);
   if (areSomeMissing || others.some(({ ready, terminating }) => !ready || terminating))
     return waitForPods(trial, updated, settings.workloads.rolloutTimeout, POLL);
+  const readySince = Math.max(0, ...updated.map(({ readyChangedAt }) => readyChangedAt));
+  const untilAvailable = readySince + (rollout.minReadySeconds ?? 0) * SECOND - observed.serverNow;
+  if (next?.ready && rollout.minReadySeconds && untilAvailable > 0)
+    return { event: 'progressing', requeueAfterMs: Math.min(untilAvailable, HEALTH_RECHECK) };
   if (next) return evict(next, trial);
 
   const [left] = lacking;

@@ -76,7 +76,9 @@ export function judgeDelivery(state: WorkloadState, delivery: Delivery, observed
   const trouble = findFailure(trial, exposed, update.exitedPods);
   if (trouble) return { event: 'failed', trouble, update, requeueAfterMs: HEALTH_RECHECK };
   const isFailed = phase === 'Failed' || phase === 'RollbackFailed';
-  if (phase === 'Succeeded' || (isFailed && !haveRecovered(exposed, delivery.changedAt, observed)))
+  // If the pods that failed have gone and only old ones are left, nothing has shown that the change works.
+  const isUntried = !delivery.failure?.notBlamed && exposed.length === 0 && trial.lacking.length > 0;
+  if (phase === 'Succeeded' || (isFailed && (isUntried || !haveRecovered(exposed, delivery.changedAt, observed))))
     return { event: 'unchanged', update, requeueAfterMs: HEALTH_RECHECK };
 
   const progress = judgeByMeans(trial);
@@ -108,12 +110,17 @@ function mayFailLate(state: WorkloadState, { causes, finishedAt = 0, spec }: Del
   return (now < finishedAt + TRIAL_PERIOD || isUnproven) && spec === template.spec && hasUnreadyPod;
 }
 
-/** The pods whose health says something about the change. Under a reload, that includes those that may have read it. */
-function exposedPods({ state, delivery, lacking, updated, mayHave }: Trial): Pod[] {
+/**
+ * The pods whose health says something about the change. Under a reload, that includes those that may have read it.
+ * Long after a reload, a container that has run ever since is not failing because of it.
+ */
+function exposedPods({ state, delivery, observed, lacking, updated, mayHave }: Trial): Pod[] {
   const since = firstChangedAt(state, delivery.changedAt);
   const reloading = isHot(delivery.action) ? lacking.filter(mayHave) : [];
-  return [...updated, ...reloading].filter(({ ready, readyChangedAt, createdAt }) => {
-    return ready || readyChangedAt >= since || createdAt >= since;
+  const isLate = observed.now >= (delivery.finishedAt ?? Infinity) + TRIAL_PERIOD;
+  return [...updated, ...reloading].filter(({ ready, readyChangedAt, createdAt, failures }) => {
+    const hasStartedSince = createdAt >= since || failures.some(({ startedAt }) => startedAt >= since);
+    return isLate ? hasStartedSince : ready || readyChangedAt >= since || createdAt >= since;
   });
 }
 

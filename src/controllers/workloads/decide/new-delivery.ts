@@ -19,6 +19,7 @@ import { formatMode, isHot } from '../policy/mode.ts';
 import { findTrouble } from './blame.ts';
 import { nodesCaching } from './kubelet-cache.ts';
 import { pastAfter } from './past.ts';
+import { phaseAfter } from './phases.ts';
 import { firstChangedAt } from './progress.ts';
 import { findSourceChanges, mergeCauses } from './source-changes.ts';
 import { targetOf } from './targets.ts';
@@ -98,7 +99,7 @@ export function addToDelivery(state: WorkloadState, open: Delivery, changes: Cha
   const cachedOn = { ...open.cachedOn, ...nodesCaching(changes.immutable, observed) };
   const delivery = { ...open, causes: mergeCauses(changes.causes, open.causes), changedAt: changes.changedAt };
   // The failure was that of other content.
-  const retried = open.phase === 'Failed' ? { phase: 'Progressing' as const, failure: undefined } : {};
+  const retried = open.phase === 'Failed' ? { phase: phaseAfter(open, 'progressing'), failure: undefined } : {};
   return {
     ...withNewVersions(state, changes, observed),
     delivery: { ...delivery, ...retried, cachedOn: Object.keys(cachedOn).length > 0 ? cachedOn : undefined },

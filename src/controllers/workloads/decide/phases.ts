@@ -13,7 +13,10 @@ export const EVENTS = {
 
 export type PhaseEvent = keyof typeof EVENTS;
 
-/** A delivery begins in Progressing, and takes the place of the one before, whatever phase that is in. */
+/**
+ * A new delivery takes the place of the last, whatever phase that is in. It begins in Progressing; in Undone if it was
+ * undone while knockon was down; in Succeeded in a dry run; and in RollingBack if it is a rollback.
+ */
 export const TRANSITIONS: Record<Phase, Partial<Record<PhaseEvent, Phase>>> = {
   Progressing: { soaking: 'Soaking', finished: 'Succeeded', failed: 'Failed', undone: 'Undone' },
   Soaking: { progressing: 'Progressing', finished: 'Succeeded', failed: 'Failed', undone: 'Undone' },

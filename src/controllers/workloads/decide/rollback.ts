@@ -14,7 +14,6 @@ import { formatMode, isHot } from '../policy/mode.ts';
 import { findTrouble, haveRecovered, HEALTH_RECHECK } from './blame.ts';
 import { followRollout, startOf } from './new-delivery.ts';
 import { pastAfter } from './past.ts';
-import { phaseAfter } from './phases.ts';
 import { targetOf } from './targets.ts';
 import { goodVersionOf, withVerdicts } from './verdicts.ts';
 
@@ -79,12 +78,11 @@ function beginRollback(
   const canGoBack = lacked.every((source) => state.verdicts?.[source]?.revertedBy);
   const fingerprint = canGoBack && failed.previousFingerprint !== undefined ? failed.previousFingerprint : start.id;
   const { causes, by, copies, seenAt, changedAt } = failed;
-  const phase = phaseAfter(failed, 'rollback');
   const mode = isHot(action) ? failed.mode : undefined;
   return {
     ...state,
     fingerprint: action === 'restart' ? fingerprint || undefined : state.fingerprint,
-    delivery: { ...start, phase, causes, by, copies, seenAt, changedAt, mode },
+    delivery: { ...start, phase: 'RollingBack', causes, by, copies, seenAt, changedAt, mode },
   };
 }
 
@@ -125,7 +123,7 @@ function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Obse
   const mustGo = trouble ? !trouble.notBlamed : !readyPodsClearIt && !isHot(observed.policy.mode.action);
   const isRollingBack = isRollback(delivery) && !isSettled(delivery);
   if (!mustGo || isRollingBack || observed.pausedBy()) return { state, requeueAfterMs: HEALTH_RECHECK };
-  const again = { ...delivery, phase: 'RolledBack' as const, action: 'evict' as const };
+  const again = { ...delivery, action: 'evict' as const };
   const next = beginRollback(state, isRollback(delivery) ? again : { ...again, causes }, observed);
   return isRollback(delivery)
     ? { state: { ...next, delivery: { ...next.delivery, rollbackOf: delivery.rollbackOf } }, requeueAfterMs: Infinity }

@@ -5,6 +5,9 @@
 //   delivery   the last change that began. `phases.ts` has its phases, and the table of moves between them.
 //   pending    a change that has not begun. It ends when it becomes the delivery, or when no pod lacks it.
 //   blocked    why knockon cannot act at all. It ends when a person fixes the cause.
+//
+// Beside them it remembers, for each source, `verdicts` on its versions and, if it is pinned, the `target` that pods are
+// to have. These outlast a delivery: a source stays rolled back while later changes to the others succeed.
 import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { type NoticedChange, type Observed, Question, recordedClasses } from '../observe/observed.ts';
 import { type CopyEffect, planCopies } from './copies.ts';

@@ -20,6 +20,7 @@ const rolloutSchema = z.object({
   spec: lenient(
     z.object({
       replicas: lenient(z.int()),
+      minReadySeconds: lenient(z.int()),
       paused: lenient(z.boolean()),
       selector: lenient(z.looseObject({})),
       strategy: lenient(
@@ -74,6 +75,7 @@ export const argoRollout: WorkloadKind = {
         observedGeneration: Number(ref ? status?.workloadObservedGeneration : status?.observedGeneration) || 0,
         replicas: spec?.replicas ?? 1,
         readyReplicas: status?.readyReplicas ?? 0,
+        minReadySeconds: spec?.minReadySeconds,
         stopsOldPodFirst: false,
         aborted: status?.abort,
         awaitsPromotion: awaitsPromotion({ spec, status }),

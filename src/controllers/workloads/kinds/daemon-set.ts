@@ -16,7 +16,7 @@ export const daemonSet: WorkloadKind<Stored<DaemonSet>> = {
     return {
       template: spec?.template,
       selector: spec?.selector,
-      rollout: { phase, observedGeneration, replicas, readyReplicas, stopsOldPodFirst: !surges },
+      rollout: { phase, observedGeneration, replicas, readyReplicas, minReadySeconds: spec?.minReadySeconds, stopsOldPodFirst: !surges },
     };
   },
 };

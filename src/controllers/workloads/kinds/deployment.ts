@@ -24,6 +24,7 @@ export const deployment: WorkloadKind<Stored<Deployment>> = {
         observedGeneration,
         replicas,
         readyReplicas: status?.readyReplicas ?? 0,
+        minReadySeconds: spec?.minReadySeconds,
         cannotCreatePods: refusal && shorten(refusal, 300),
         stopsOldPodFirst: spec?.strategy?.type === 'Recreate',
       },

@@ -13,6 +13,8 @@ export interface RolloutStatus {
   observedGeneration: number;
   replicas: number;
   readyReplicas: number;
+  /** How long a pod must have been ready before its controller would replace the next. */
+  minReadySeconds?: number | undefined;
   /** Whether an old pod is gone from its node before its replacement starts there. */
   stopsOldPodFirst: boolean;
   /** Why its controller cannot create a pod, as when a quota is used up. */

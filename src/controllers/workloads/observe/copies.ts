@@ -57,8 +57,6 @@ export interface PinnedSource {
   bound: (Copy & { serial: number }) | undefined;
   /** The copies that the record names, that are bound, or that are the newest, by name. */
   versions: ReadonlyMap<string, CopyVersion>;
-  /** The keys that the policy ignores, and the copies in which they differ from the source. */
-  ignored: { keys: readonly string[]; outdated: readonly Copy[] };
 }
 
 export interface Pins {
@@ -66,6 +64,8 @@ export interface Pins {
   revision: string | undefined;
   sources: Readonly<Record<string, PinnedSource>>;
   copies: readonly Copy[];
+  /** The copies in which keys that are ignored differ from the source, whether that is still pinned or not. */
+  outdated: readonly { name: string; consumed: Consumed; ignoredKeys: readonly string[] }[];
 }
 
 /** Those that an earlier workload of the same name left behind count too, unless they are being garbage collected. */

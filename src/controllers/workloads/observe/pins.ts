@@ -47,24 +47,25 @@ export async function observePins(
   const revision = presentRevisionId(managed);
   const places = sourcesInOrder(template, workload.metadata.namespace);
   const pinned: Record<string, PinnedSource> = {};
+  const outdated = [];
   for (const consumed of consumption) {
     const { name, references } = consumed;
+    const bound = revision === undefined ? undefined : bindings.get(bindingId(revision, name));
+    const own = copies.filter((copy) => copy.source === name || copy.name === bound?.name);
+    outdated.push(...(await findOutdated(managed, consumed, own, readers)));
     const place = places.indexOf(name);
     if (place < 0 || !references.some((reference) => isPinnable(reference, kinds))) continue;
     const keys = keysToCopy(consumed, template.references);
     const newest = newestVersion(readers.sources.key, workload.metadata.uid, consumed, keys);
-    const bound = revision === undefined ? undefined : bindings.get(bindingId(revision, name));
     const { good, candidate } = state?.verdicts?.[name] ?? {};
     const versions = new Map(newest ? [[newest.name, newest]] : []);
     for (const copy of [bound?.name, state?.targets?.[name], good?.copy, candidate?.copy]) {
       const version = copy && !versions.has(copy) && existing.has(copy) && (await readCopy(copy, consumed, readers));
       if (version) versions.set(copy, version);
     }
-    const own = copies.filter((copy) => copy.source === name || copy.name === bound?.name);
-    const ignored = await findOutdated(managed, consumed, own, readers);
-    pinned[name] = { consumed, keys, place, newest, bound, versions, ignored };
+    pinned[name] = { consumed, keys, place, newest, bound, versions };
   }
-  return { revision, sources: pinned, copies };
+  return { revision, sources: pinned, copies, outdated };
 }
 
 /** The keys that pods can read or need, and those that count. Undefined for all. */
@@ -149,7 +150,7 @@ async function findOutdated(
   consumed: Consumed,
   copies: Pins['copies'],
   readers: Readers,
-): Promise<PinnedSource['ignored']> {
+): Promise<Pins['outdated']> {
   const { source, state, missing } = consumed;
   const named = policy.ignored.filter((each) => sameSource(each.source, source)).flatMap(({ key }) => key ?? []);
   const keys = [...named, ...(state?.ignoredKeys === 'all' ? [] : (state?.ignoredKeys ?? []))];
@@ -157,7 +158,8 @@ async function findOutdated(
   for (const copy of state && !missing && keys.length > 0 ? copies : []) {
     const held = await digestsOfCopy(copy.name, consumed, readers);
     const copied = keys.filter((key) => held?.keys?.includes(key) ?? true);
-    if (held && copied.some((key) => held.digests.get(key) !== state?.digests.get(key))) outdated.push(copy);
+    if (held && copied.some((key) => held.digests.get(key) !== state?.digests.get(key))) 
+      outdated.push({ name: copy.name, consumed, ignoredKeys: keys });
   }
-  return { keys, outdated };
+  return outdated;
 }

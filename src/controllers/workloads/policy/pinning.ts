@@ -1,7 +1,7 @@
 // Which of a workload's sources are pinned.
 import type { View } from '../../../engine/view.ts';
-import { isClass, type Reference, type SourceKind } from '../../../sources/reference.ts';
-import { type Managed, namespaceWatchFor, type Scope } from '../managed.ts';
+import { isClass, type Reference, SOURCE_KINDS, type SourceKind } from '../../../sources/reference.ts';
+import { type Managed, namespaceWatchFor, type Scope, stateOf } from '../managed.ts';
 
 export const NAMESPACE_LABEL = 'knockon.dev/pinning';
 
@@ -12,12 +12,13 @@ export function pinnedKinds(
   { settings }: Scope,
 ): { kinds: SourceKind[]; warnings: string[] } {
   const { workload, policy, template } = managed;
-  if (policy.pin.length === 0 || policy.problems.length > 0) return { kinds: [], warnings: [] };
+  const wanted = policy.problems.length > 0 ? kindsInRecord(managed) : policy.pin;
+  if (wanted.length === 0) return { kinds: [], warnings: [] };
   const { namespace = '' } = workload.metadata;
   const allowed = settings.dryRun ? [] : settings.workloads.pinning;
   const upgrade = `helm upgrade knockon CHART -n ${settings.operatorNamespace} --reuse-values --set pinning.enabled=true`;
   const label = `kubectl label namespace ${namespace} ${NAMESPACE_LABEL}=enabled --overwrite`;
-  const secrets = policy.pin.includes('Secret') ? ',pinning.secrets=true' : '';
+  const secrets = wanted.includes('Secret') ? ',pinning.secrets=true' : '';
   if (allowed.length === 0)
     return {
       kinds: [],
@@ -28,17 +29,23 @@ export function pinnedKinds(
       kinds: [],
       warnings: [`This workload asks for pinning, which its namespace has not enabled. Run "${label}".`],
     };
-  const kinds = policy.pin.filter((kind) => allowed.includes(kind));
-  const refused = policy.pin.filter((kind) => !kinds.includes(kind));
+  const kinds = wanted.filter((kind) => allowed.includes(kind));
+  const refused = wanted.filter((kind) => !kinds.includes(kind));
   const warnings = refused.map(
     (kind) => `This workload asks to pin ${kind}s, which knockon may not write. Run "${upgrade}${secrets}".`,
   );
   const other = template.references.find(({ source }) => !isClass(source))?.source.kind;
-  if (other && !hasSourceToPin(managed))
+  if (other && wanted === policy.pin && !hasSourceToPin(managed))
     warnings.push(
       `Nothing is pinned or rolled back, since this workload reads only ${other}s. To pin those, set knockon.dev/pin: ${other.toLowerCase()}s.`,
     );
   return { kinds, warnings };
+}
+
+/** While an annotation cannot be read, what was pinned stays pinned, so that a typo does not undo a rollback. */
+function kindsInRecord(managed: Managed): SourceKind[] {
+  const pinned = Object.keys(stateOf(managed)?.targets ?? {});
+  return SOURCE_KINDS.filter((kind) => pinned.some((source) => source.startsWith(`${kind.toLowerCase()}/`)));
 }
 
 /** Whether its pods read any source of a kind that it asks to pin. */

@@ -183,8 +183,9 @@ export class Admission {
   }
 
   /** Such a ServiceAccount has its pods refused if they name any Secret that it does not list. */
-  async #mayPinSecrets({ workload, policy }: Managed, { template }: Revision): Promise<boolean> {
-    if (!policy.pin.includes('Secret')) return false;
+  async #mayPinSecrets(managed: Managed, { template }: Revision): Promise<boolean> {
+    const { workload } = managed;
+    if (!pinnedKinds(managed, this.#tools.view, this.#tools).kinds.includes('Secret')) return false;
     const name = {
       namespace: workload.metadata.namespace ?? '',
       name: template?.spec?.serviceAccountName || 'default',
