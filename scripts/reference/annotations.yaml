@@ -9,6 +9,9 @@ workload:
   soak: How long its pods must [stay ready](../rollback.md#soak) before a delivery is finished, such as `2m`.
   pin: What each revision gets [its own copy](../rollback.md) of. It is `configmaps`, `secrets`, `configmaps,secrets` or `none`.
   on-failure: What follows a failed delivery. It is `hold` (the default) or [`rollback`](../rollback.md#what-a-rollback-does).
+  check: A command that must succeed on a change [before any pod gets it](../checks.md#a-check), such as `nginx -t`.
+  check-container: The container whose image, env and mounts the check gets. The default is the first.
+  fail-on-alerts: The [alerts that fail a delivery](../checks.md#alerts), such as `HighErrorRate, SlowCheckout`.
   receiver: Who gets its [notifications](../notifications.md), such as `shop,audit`, or `none`. A Namespace can have this too.
   reload-ca: The CA that verifies the pod in an HTTPS [reload](../hot-reload.md#http), such as `secret/web-tls:ca.crt`.
   reload-server-name: A DNS name in the pod's certificate, such as `web.shop.svc`.
@@ -23,7 +26,19 @@ elsewhere:
     - Keys that never count for any dependent, or `*` for all of them.
   urgent:
     - Annotation on a ConfigMap or Secret
-    - '`true` lets its changes ignore [windows](../pacing.md#windows), and go first under [the cap](../pacing.md#the-cap).'
+    - '`true` lets its changes ignore [windows](../pacing.md#windows), [stages](../stages.md) and [the cap](../pacing.md#the-cap).'
+  stages:
+    - Annotation on a ConfigMap or Secret
+    - '`true` or `false`: whether its changes go [in stages](../stages.md). The default is `true` for a ConfigMap.'
+  resume:
+    - Annotation on a ConfigMap or Secret
+    - A time. What was written until then [goes on to other workloads](../controls.md#with-kubectl), although one has failed on it.
+  deliver:
+    - Annotation on a workload
+    - A version and a time of expiry, as [`knockon deliver`](../controls.md#with-kubectl) sets it.
+  rollback:
+    - Annotation on a workload
+    - The same, for `knockon rollback`.
   pinning:
     - Label on a Namespace
     - '`enabled` lets the workloads there use [pinning](../rollback.md#turn-it-on).'
@@ -57,7 +72,7 @@ written:
   cluster-hash: [Label on a FleetInstallation, A keyed digest of the cluster's variables that it was given.]
   arguments: [Annotation on knockon's Lease, The flags that the leader runs with.]
   checkpoint: [Annotation on knockon's Lease, '[How far the leader has got](../app-teams.md#how-it-knows).']
-  resumed: [Annotation on the ConfigMap `knockon-pause`, The sources that `knockon resume --source` has released.]
+  allowed: [Annotation on the ConfigMap `knockon-pause`, The requests that may pass the pause.]
 
 internal:
   - auth-key
@@ -68,6 +83,7 @@ internal:
   - keys
   - overrules-record
   - provider
+  - resumed
   - reconfigured
   - reloaded
   - revision

@@ -8,12 +8,12 @@ import { plain, print, printedAsData, printNotes, table } from './output.ts';
 export async function history(name: string, flags: ClusterFlags & OutputFlags): Promise<void> {
   const data = await readHistory(await connect(flags), name);
   if (printedAsData(flags.output, data)) return;
-  const rows = data.deliveries.map(({ startedAt, causes, by = [], action, outcome }) => [
+  const rows = data.deliveries.map(({ startedAt, causes, by = [], action, outcome, requests }) => [
     startedAt,
     describeCauses(causes),
     by.join(', '),
     action,
-    outcome,
+    requests ? `${outcome} (${requests.join(' and ')} requested)` : outcome,
   ]);
   print(
     ...(rows.length > 0

@@ -132,6 +132,14 @@ export function addInspectingCommands(program: Command): void {
     .option('-A, --all-namespaces', 'every namespace, and the cluster-scoped kinds')
     .action(async (flags: ClusterFlags & OutputFlags) => (await import('./graph.ts')).graph(flags));
 
+  for (const [verb, description] of [
+    ['deliver', 'deliver now what waits for a workload, or try again what has failed'],
+    ['rollback', 'take a pinned workload back to the version before its last change'],
+  ] as const)
+    add(`${verb} <workload...>`, description, []).action(async (words: string[], flags: ClusterFlags) =>
+      (await import('./request.ts')).request(verb, words.join('/'), flags),
+    );
+
   add('pause', 'the emergency stop: hold all deliveries', [], 'only in this namespace (default: everywhere)').action(
     async (flags: ClusterFlags) => (await import('./pause.ts')).pause(flags),
   );

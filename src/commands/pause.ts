@@ -1,4 +1,4 @@
-import { PAUSE_CONFIG_MAP, pauseKey, resumeCommandFor, RESUMED, withResumed } from '../delivery/pause.ts';
+import { ALLOWED, PAUSE_CONFIG_MAP, pauseKey, resumeCommandFor } from '../delivery/pause.ts';
 import { findOperators, type Operator, watches } from '../inspect/operator.ts';
 import { StatusChecker } from '../inspect/status-checker.ts';
 import { readStatus } from '../inspect/status.ts';
@@ -7,6 +7,7 @@ import { systemClock } from '../kube/clock.ts';
 import { ExplainedError, unlessStatus } from '../kube/errors.ts';
 import { formatTime, type ObjectName } from '../kube/objects.ts';
 import { configMaps } from '../kube/resources.ts';
+import { lastWriteOf, RESUME } from '../sources/content.ts';
 import { parseSourceName, sourceName, sourceResources } from '../sources/reference.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags, ResumeFlags } from './inspect-flags.ts';
@@ -21,7 +22,7 @@ export async function pause(flags: ClusterFlags): Promise<void> {
     const metadata = pauseConfigMapOf(operator);
     const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
     if (!(await unlessStatus(client.create(configMaps, manifest), 409)))
-      await client.patch(configMaps, metadata, { data });
+      await client.patch(configMaps, metadata, { metadata: { annotations: { [ALLOWED]: null } }, data });
     if (operator.presence === 'absent')
       printNotes([
         `no knockon has run in namespace ${metadata.namespace}, so this pause affects only a knockon that starts there`,
@@ -67,7 +68,6 @@ export async function resumeSource(text: string, flags: ResumeFlags): Promise<vo
   if (!object)
     throw new ExplainedError(`found no ${name} in namespace ${source.namespace}; pass -n if it is elsewhere`);
 
-  const operators = await operatorsFor({ ...connection, flags: { ...flags, namespace: source.namespace } });
   const { dependents, notes } = await readStatus(
     { ...connection, namespace: source.namespace },
     new StatusChecker(client),
@@ -80,15 +80,9 @@ export async function resumeSource(text: string, flags: ResumeFlags): Promise<vo
       : [`Nothing in namespace ${source.namespace} is held by a rollout that failed on ${name}.`]),
   );
   if (flags.dryRun) return;
-  for (const operator of operators) {
-    const metadata = pauseConfigMapOf(operator);
-    await unlessStatus(client.create(configMaps, { apiVersion: 'v1', kind: 'ConfigMap', metadata }), 409);
-    const stored = await client.get(configMaps, metadata);
-    const annotations = { [RESUMED]: withResumed(stored, source, object.metadata.resourceVersion) };
-    await client.patch(configMaps, metadata, {
-      metadata: { resourceVersion: stored?.metadata.resourceVersion, annotations },
-    });
-  }
+  const annotations = { [RESUME]: formatTime(lastWriteOf(object).writtenAt ?? systemClock.now()) };
+  const metadata = { resourceVersion: object.metadata.resourceVersion, annotations };
+  await client.patch(sourceResources[source.kind], source, { metadata }, { metadataOnly: true });
   print(`Other workloads now get ${name}, although a rollout failed with it. This lasts until it changes again.`);
 }
 

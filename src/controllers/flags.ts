@@ -110,7 +110,7 @@ export function settingsFrom(flags: RunFlags, contextNamespace: string, env: Nod
     operatorNamespace,
     namespaces,
     ignoredSourceKinds: flags.resourcesToIgnore ?? [],
-    workloads: workloadSettingsFrom(flags, env),
+    workloads: workloadSettingsFrom(flags, env, operatorNamespace),
     dryRun: flags.dryRun === true,
     proxyEnv: proxyEnvFrom(env),
     receivers: receiversFrom(env),

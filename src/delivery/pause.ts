@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import { type View, watchOf } from '../engine/view.ts';
+import { MINUTE } from '../kube/clock.ts';
 import { parseJson } from '../kube/json.ts';
 import { type KubeObject, versionReached } from '../kube/objects.ts';
 import { configMaps } from '../kube/resources.ts';
+import type { Consumed } from '../sources/consumption.ts';
 import { type SourceId, sourceName } from '../sources/reference.ts';
 
 /** The emergency stop. It lies in knockon's namespace, and no chart owns it, so GitOps does not undo it. */
@@ -28,27 +30,35 @@ export function pauseHolding(view: View, namespace: string | undefined): string 
   return undefined;
 }
 
-/** On the pause ConfigMap: for each source that `knockon resume --source` named, its resource version at the time. */
-export const RESUMED = 'knockon.dev/resumed';
+/** On the pause ConfigMap: for a workload's uid, the request that may pass. Whoever can write it could end the pause. */
+export const ALLOWED = 'knockon.dev/allowed';
+const MOST_ALLOWED = 100;
 
-const MOST_RESUMED = 100;
+/** On the pause ConfigMap, where an earlier release stored them: the sources that were resumed, each with its resource version. */
+const RESUMED = 'knockon.dev/resumed';
 
-const resumedSchema = z.record(z.string(), z.string()).catch({});
+const entriesSchema = z.record(z.string(), z.string()).catch({});
 
-function resumedSourcesIn(pauseConfigMap: KubeObject | undefined): Record<string, string> {
-  return resumedSchema.parse(parseJson(pauseConfigMap?.metadata.annotations?.[RESUMED] ?? ''));
+function entriesIn(pauseConfigMap: KubeObject | undefined, annotation: string): Record<string, string> {
+  return entriesSchema.parse(parseJson(pauseConfigMap?.metadata.annotations?.[annotation] ?? ''));
 }
 
-/** Whether someone has released this content of a source. `version` is one at which the source had that content. */
-export function isResumed(view: View, source: SourceId, version: string | undefined): boolean {
-  const resumedAt = resumedSourcesIn(view.list(pauseWatch)[0])[sourceName(source)];
-  return resumedAt !== undefined && version !== undefined && versionReached(resumedAt, version);
+export function isAllowed(view: View, uid: string, request: string): boolean {
+  return entriesIn(view.list(pauseWatch)[0], ALLOWED)[uid] === request;
 }
 
-/** The value of the annotation once this source has been resumed. The oldest entries make room. */
-export function withResumed(pauseConfigMap: KubeObject | undefined, source: SourceId, version: string): string {
-  const others = Object.entries(resumedSourcesIn(pauseConfigMap)).filter(([name]) => name !== sourceName(source));
-  return JSON.stringify(Object.fromEntries([...others, [sourceName(source), version]].slice(-MOST_RESUMED)));
+/** The value of the annotation once this request is allowed. The oldest entries make room. */
+export function withAllowed(pauseConfigMap: KubeObject, uid: string, request: string): string {
+  const others = Object.entries(entriesIn(pauseConfigMap, ALLOWED)).filter(([other]) => other !== uid);
+  return JSON.stringify(Object.fromEntries([...others, [uid, request]].slice(-MOST_ALLOWED)));
+}
+
+/** Whether someone has released the present content of a source. A time far ahead does not release what is yet to come. */
+export function isResumed(view: View, { source, state }: Pick<Consumed, 'source' | 'state'>, now: number): boolean {
+  const { resumedAt, writtenAt = 0, version } = state ?? {};
+  if (resumedAt !== undefined && resumedAt >= writtenAt && resumedAt <= now + 5 * MINUTE) return true;
+  const stored = entriesIn(view.list(pauseWatch)[0], RESUMED)[sourceName(source)];
+  return stored !== undefined && version !== undefined && versionReached(stored, version);
 }
 
 export function resumeCommandFor(source: SourceId): string {

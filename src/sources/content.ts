@@ -7,6 +7,8 @@ import { type SourceId, type SourceObject, splitList } from './reference.ts';
 
 const IGNORE_KEYS = 'knockon.dev/ignore-keys';
 const URGENT = 'knockon.dev/urgent';
+const STAGES = 'knockon.dev/stages';
+export const RESUME = 'knockon.dev/resume';
 
 /** A source's values by key, `binaryData` included. */
 export type SourceData = ReadonlyMap<string, Buffer>;
@@ -18,6 +20,10 @@ export interface SourceState {
   immutable: boolean;
   ignoredKeys: readonly string[] | 'all';
   urgent: boolean;
+  /** Whether it goes to its dependents in stages. Absent: as is usual for its kind. */
+  stages?: boolean | undefined;
+  /** When someone let it go on to other workloads although one had failed on it. */
+  resumedAt?: number | undefined;
   /** When a key was last added or changed, in whole seconds by the server's clock. A removal leaves no such trace. */
   writtenAt: number | undefined;
   /** The field manager that made that write. */
@@ -93,7 +99,9 @@ export function stateOf(key: DigestKey, source: SourceId, object: SourceObject, 
           },
     immutable: object.immutable === true,
     ignoredKeys: ignoredKeysIn(annotations),
-    urgent: annotations?.[URGENT]?.trim().toLowerCase() === 'true',
+    urgent: parseSwitch(annotations?.[URGENT]) === true,
+    stages: parseSwitch(annotations?.[STAGES]),
+    resumedAt: Date.parse(annotations?.[RESUME] ?? '') || undefined,
     ...lastWriteOf(object),
     seenAt,
     version: object.metadata.resourceVersion,
@@ -107,11 +115,21 @@ export function lastWriteOf({ metadata }: SourceObject): Pick<SourceState, 'writ
   return { writtenAt: last?.time ? Date.parse(last.time) : undefined, writtenBy: last?.manager?.slice(0, 64) };
 }
 
+function parseSwitch(text = ''): boolean | undefined {
+  const word = text.trim().toLowerCase();
+  return word === 'true' || word === 'false' ? word === 'true' : undefined;
+}
+
 function warningsAbout(annotations: Record<string, string>): string[] {
   return Object.entries(annotations).flatMap(([name, value]) => {
-    if (name === URGENT && !/^\s*(true|false)\s*$/i.test(value)) return `${name} does nothing unless it is "true".`;
+    if (name === URGENT && parseSwitch(value) === undefined) return `${name} does nothing unless it is "true".`;
+    if (name === STAGES && parseSwitch(value) === undefined)
+      return `${name} does nothing unless it is "true" or "false".`;
+    if (name === RESUME && !Date.parse(value))
+      return `${name} does nothing unless it is a time, like 2030-01-31T12:00:00Z.`;
     if (name === 'knockon.dev/on-change') return `${name} does nothing on a source. Put it on the workload.`;
-    const meant = name === 'knockon.dev/ignore' ? IGNORE_KEYS : intendedName(name, [IGNORE_KEYS, URGENT]);
+    const meant =
+      name === 'knockon.dev/ignore' ? IGNORE_KEYS : intendedName(name, [IGNORE_KEYS, URGENT, STAGES, RESUME]);
     return meant ? `${name} does nothing on a source. Did you mean ${meant}?` : [];
   });
 }

@@ -109,7 +109,7 @@ describe.concurrent('the docs', () => {
         ]);
     });
 
-    test("a webhook that edits templates rolls nothing on opting in, and the recipe keeps it out of a restart", async ({
+    test('a webhook that edits templates rolls nothing on opting in, and the recipe keeps it out of a restart', async ({
       expect,
     }) => {
       const [exposed, exempted] = await Promise.all([Playground.open(cluster), Playground.open(cluster)]);

@@ -3,6 +3,7 @@ import { envVar, referencesIn, sourceManifest } from './app.ts';
 import { undoDeployment } from './cluster/deployments.ts';
 import { undoStatefulSet } from './cluster/stateful-sets.ts';
 import type { Simulation } from './simulation.ts';
+import { timestamp } from './virtual-clock.ts';
 import type { Workload } from './workload.ts';
 
 export interface Action {
@@ -73,6 +74,23 @@ export const ACTIONS = {
     const { object } = sourceOf(scene, source);
     const annotate = ({ metadata }) => (metadata.annotations = { 'knockon.dev/urgent': 'true' });
     if (object) scene.cluster.store.update(object, annotate, 'kubectl-annotate');
+  },
+
+  /** `knockon resume --source`. */
+  resume(scene, { source }) {
+    const annotations = { 'knockon.dev/resume': timestamp(scene.cluster.clock.now) };
+    scene.cluster.store.update(
+      sourceOf(scene, source).object,
+      ({ metadata }) => (metadata.annotations = annotations),
+      'kubectl-annotate',
+    );
+  },
+  /** `knockon deliver` and `knockon rollback`, as the docs say to do them with kubectl. */
+  request(scene, { verb }) {
+    const { pending, delivery } = JSON.parse(scene.workload.record ?? '{}');
+    const version = (verb === 'deliver' ? pending?.version : undefined) ?? delivery?.id;
+    const value = `${version} ${timestamp(scene.cluster.clock.now + 600_000)}`;
+    change(scene, ({ metadata }) => (metadata.annotations[`knockon.dev/${verb}`] = value), 'kubectl-annotate');
   },
 
   /** With `next`, the image needs newer config. */

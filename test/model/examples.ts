@@ -1,33 +1,12 @@
 // Histories in which knockon could do harm, each with its right outcome. The model's checks watch them too.
-import { type Setup, Simulation } from './simulation.ts';
+import { config, edit, example, expectOutcome, PIN, ROLLBACK } from './example.ts';
 import { describe, expect, test } from 'vitest';
-import type { Action } from './actions.ts';
 import { RELOAD_URL, sourceManifest, SOURCES, workloadManifest } from './app.ts';
 import { isCopy } from './checks/past.ts';
 import { CLOSED_WINDOW } from './histories.ts';
+import { Simulation } from './simulation.ts';
 
-const ROLLBACK = { 'on-failure': 'rollback' };
-const PIN = { pin: 'configmaps' };
-
-/** Without `then`, things are left to settle. */
-const edit = (key: string, value: string, then?: number): Action => ({ do: 'edit', key, value, then });
-const config = (value: string, then?: number) => edit('files.one', value, then);
 const copiesIn = ({ cluster }: Simulation) => cluster.store.list('configmaps').filter(isCopy);
-
-function example(name: string, setup: Setup, script: (simulation: Simulation) => Promise<void>): void {
-  test(name, async () => {
-    const simulation = await Simulation.start(setup);
-    await script(simulation).catch((error) => {
-      error.message += `\n\n${simulation.describe()}`;
-      throw error;
-    });
-    simulation.assertNoBreach();
-  });
-}
-
-function expectOutcome({ web }: Simulation, verdict: string, files: string[]): void {
-  expect({ verdict: web.verdict, files: web.holding('files.one') }).toEqual({ verdict, files });
-}
 
 describe('a bad change is taken back', () => {
   for (const kind of ['Deployment', 'Recreate', 'StatefulSet'] as const)
@@ -260,6 +239,12 @@ describe('blame needs evidence', () => {
 });
 
 describe('good is earned', () => {
+  example('also by pods that turned ready while knockon was down', { policy: ROLLBACK, replicas: 0 }, async (sim) => {
+    await sim.play({ do: 'scale', replicas: 2, then: 500 }, { do: 'down', on: true });
+    await sim.play(config('bad', 30_000), { do: 'down', on: false });
+    expectOutcome(sim, 'Stale RolledBack', ['a', 'a']);
+  });
+
   example('an edit at 0 replicas is not rolled back to', { policy: ROLLBACK }, async (sim) => {
     await sim.play({ do: 'scale', replicas: 0 }, config('unready'), config('bad', 0), { do: 'scale', replicas: 2 });
     expectOutcome(sim, 'Stale RolledBack', ['a', 'a']);

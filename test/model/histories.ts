@@ -94,6 +94,7 @@ const ON_LONG_RUNNING_KINDS: Weighted[] = [
   [2, action('quota', { room: oneOf(undefined, 0, 1, 2) })],
   [2, action('missWebhook', { on })],
   [1, action('refuseRestarts', { on })],
+  [3, action('request', { verb: oneOf('deliver', 'deliver', 'rollback') })],
 ];
 
 /** With `undefined`, things settle, and what knockon says is checked. */
@@ -116,10 +117,9 @@ const surroundings = {
 
 const policy = fc
   .tuple(mode, safety, oneOf(undefined, undefined, undefined, '20s'), oneOf(...Array(7).fill(undefined), CLOSED_WINDOW))
-  // Pinning with notify is refused.
   .map(([onChange, pinning, soak, window]) => ({
     'on-change': onChange,
-    ...(onChange !== 'notify' && pinning),
+    ...pinning,
     soak,
     window,
   }));
@@ -161,6 +161,7 @@ const ofLongRunning = fc.record({
     replicas: oneOf(2, 1, 3),
     revisionHistoryLimit: oneOf(10, 10, 1),
     policy,
+    others: oneOf([], [], [], [], [], [{ name: 'api' }]),
     ...surroundings,
   }),
   actions: fc.tuple(opening, actionsFrom([...ON_ANY_KIND, ...ON_LONG_RUNNING_KINDS])).map((parts) => parts.flat()),

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 // In one process, the operator's code is loaded and warmed up only once.
 import './examples.ts';
+import './shipping.ts';
 import { histories } from './histories.ts';
 import { RULES } from './simulation.ts';
 

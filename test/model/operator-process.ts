@@ -23,7 +23,7 @@ vi.mock('../../src/kube/http.ts', async (original) => ({
   ...(await original()),
   send: (clock, url, options) => clock.process.send({ ...options, url }),
   readBody: async ({ body }) => body,
-  sendHttp: () => Promise.reject(new Error('the model has no other servers')),
+  sendHttp: async (clock, { url }) => clock.process.askPrometheus(url),
   sendExternalHttp: () => Promise.reject(new Error('the model has no other servers')),
 }));
 // Not exec.ts itself: of two imports at once on demand, vitest gives the second the real module.
@@ -50,11 +50,12 @@ vi.mock('../../src/engine/leader.ts', () => ({
 }));
 
 const SERVER = new URL('http://api.invalid');
+const PROMETHEUS = 'http://prometheus.invalid';
 const LATENCY = 3;
 const WEBHOOK_TIMEOUT = 3000;
 const NEVER = new Promise<never>(() => undefined);
 
-const { controllers, settings } = operatorRunWith(['--pinning=configmaps,secrets']);
+const { controllers, settings } = operatorRunWith(['--pinning=configmaps,secrets', `--prometheus-url=${PROMETHEUS}`]);
 
 export interface ProcessOptions {
   /** How far its clock is ahead of the cluster's. */
@@ -168,6 +169,11 @@ export class OperatorProcess {
     if (!this.isAlive) return NEVER;
     const head = { statusCode: status, headers: { date: new Date(clock.now).toUTCString() } };
     return Object.assign(events ?? { body: JSON.stringify(body) }, head);
+  }
+
+  askPrometheus(url: string) {
+    if (!url.startsWith(PROMETHEUS)) throw new Error('the model has no other servers');
+    return { status: 200, body: Buffer.from(JSON.stringify(this.#cluster.prometheus.rules())) };
   }
 
   /** Stands for the WebSocket of `kill -HUP 1` in a pod, which succeeds whatever the app makes of it. */

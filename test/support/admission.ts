@@ -9,7 +9,14 @@ import { until } from './wait.ts';
 import type { Playground } from './workloads.ts';
 
 const apiVersion = 'admissionregistration.k8s.io/v1';
-const rules = [{ apiGroups: ['apps'], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['deployments', 'deployments/status'] }];
+const rules = [
+  {
+    apiGroups: ['apps'],
+    apiVersions: ['v1'],
+    operations: ['UPDATE'],
+    resources: ['deployments', 'deployments/status'],
+  },
+];
 const PROBE = 'admission-probe';
 
 const inNamespace = ({ namespace }) => ({ matchLabels: { 'kubernetes.io/metadata.name': namespace } });

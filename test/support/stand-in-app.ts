@@ -93,7 +93,7 @@ export async function openPlayground(cluster: TestCluster, kubelet: Kubelet, { a
     async start(...manifests) {
       await play.adopt(...manifests);
       for (const { metadata, spec } of manifests.filter(({ spec }) => spec?.template)) {
-        await until(() => play.get(metadata.name).status?.readyReplicas === (spec.replicas ?? 1));
+        await until(() => (play.get(metadata.name).status?.readyReplicas ?? 0) === (spec.replicas ?? 1));
       }
       await nextSecond();
     },

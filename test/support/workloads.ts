@@ -122,7 +122,9 @@ export class Playground {
   /** Its status, unless it is Current or is being delivered to with nothing more to say. */
   condition(name) {
     const status = this.status(name);
-    return status?.reason && (status.reason !== 'UnderWay' || this.record(name).delivery.condition) ? status : undefined;
+    return status?.reason && (status.reason !== 'UnderWay' || this.record(name).delivery.condition)
+      ? status
+      : undefined;
   }
 
   /** Whether it has a record, and these sources are in it. */

@@ -21,6 +21,8 @@ import { groupKindOf } from './kinds/kind.ts';
 import { workloadKinds } from './kinds/catalog.ts';
 import { namespaceWatchFor } from './managed.ts';
 import { RolloutCap } from './pacing/rollout-cap.ts';
+import { Stages } from './pacing/stages.ts';
+import { AlertPoller } from './observe/alerts.ts';
 import { CERTIFICATE_SECRET, webhookConfigurations, webhookNameFor } from './webhook/names.ts';
 import { PodWatches } from './observe/pods/watches.ts';
 import { optsIn } from './policy/namespace-defaults.ts';
@@ -43,7 +45,7 @@ export const controller: Controller = {
     ),
     allow('watched', ['list', 'watch'], classMetadata.resource, { feature: 'csi' }),
     allow('watched', ['list', 'watch'], mountWatch.resource, { feature: 'csi' }),
-    allow('watched', ['create'], jobs, { feature: 'reruns' }),
+    allow('watched', ['get', 'create', 'patch'], jobs, { feature: 'reruns' }),
     allow('watched', ['list', 'watch', 'patch'], pods),
     allow('watched', ['list'], replicaSets),
     allow('watched', ['list'], controllerRevisions),
@@ -69,7 +71,7 @@ export const controller: Controller = {
 
   setUp(runtime) {
     const { settings, cache } = runtime;
-    const { maxConcurrentRollouts: limit } = settings.workloads;
+    const { maxConcurrentRollouts: limit, stages, prometheus } = settings.workloads;
     const { store: namespaceStore } = cache.add(namespaceWatchFor(settings));
     const isOptedIn = (name: string): boolean => optsIn(namespaceStore.get({ name })?.defaults);
     const scope = { settings, watches: workloadWatches(settings, { isOptedIn }) };
@@ -91,6 +93,9 @@ export const controller: Controller = {
       scope,
       reports: new Reports(runtime, scope),
       podWatches: new PodWatches(runtime.manager),
+      alerts: prometheus && new AlertPoller(prometheus, runtime.clock),
+      // A dry run writes no records, and stages are read from those.
+      stages: stages && !settings.dryRun ? new Stages(runtime, scope, wake) : undefined,
       cap: limit ? new RolloutCap(limit, runtime, scope, wake) : undefined,
     };
     const loops = new Map(

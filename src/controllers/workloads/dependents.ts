@@ -116,7 +116,13 @@ function dependentStatusOf(workload: Workload, view: View, scope: Scope): Depend
     onChange: formatMode(mode),
     settings: origins,
     deliveries: state ? deliveriesOf(state) : [],
-    lastDelivery: state?.delivery && { ...state.delivery, ...state.delivery.rollbackOf },
+    lastDelivery: state?.delivery && {
+      ...state.delivery,
+      ...state.delivery.rollbackOf,
+      stages: Object.fromEntries(
+        Object.entries(state.delivery.stages ?? {}).map(([name, { number }]) => [name, number]),
+      ),
+    },
     warnings: [
       ...managed.warnings,
       ...unusedSources(managed),

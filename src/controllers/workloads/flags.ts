@@ -29,6 +29,11 @@ export interface WorkloadFlags extends Partial<typeof RELOADER_ANNOTATIONS> {
   maxConcurrentRollouts?: number;
   rolloutTimeout: number;
   soak: number;
+  stages?: boolean;
+  onFailure?: 'hold' | 'rollback';
+  prometheusUrl?: string;
+  prometheusTokenFile?: string;
+  prometheusCaFile?: string;
   pinning?: SourceKind[];
   webhookListen?: ListenAddress;
   autoReloadAll?: boolean;
@@ -127,6 +132,15 @@ export function addWorkloadFlags(command: Command): void {
         parseDurationFlag,
       ),
     )
+    .option('--stages [bool]', 'with false, a shared ConfigMap goes to all its dependents at once', parseBool)
+    .option(
+      '--on-failure <action>',
+      'hold or rollback, for workloads that do not say (default: hold)',
+      parseChoice(['hold', 'rollback']),
+    )
+    .option('--prometheus-url <url>', 'the Prometheus that knockon.dev/fail-on-alerts asks', parsePrometheusUrl)
+    .option('--prometheus-token-file <file>', 'a bearer token for it')
+    .option('--prometheus-ca-file <file>', "the CA of its certificate (default: the system's)")
     .option(
       '--pinning <kinds>',
       'let workloads pin configmaps, secrets or both',
@@ -198,7 +212,11 @@ export function impossibleSelectors({ namespaceSelector, sourceSelector }: Workl
   });
 }
 
-export function workloadSettingsFrom(flags: WorkloadFlags, env: NodeJS.ProcessEnv): WorkloadSettings {
+export function workloadSettingsFrom(
+  flags: WorkloadFlags,
+  env: NodeJS.ProcessEnv,
+  operatorNamespace: string,
+): WorkloadSettings {
   for (const [flag, alternative] of Object.entries(REFUSED)) {
     const value: unknown = Reflect.get(flags, camelCase(flag));
     if (value !== undefined && value !== 'false' && value !== '')
@@ -207,6 +225,10 @@ export function workloadSettingsFrom(flags: WorkloadFlags, env: NodeJS.ProcessEn
   if (SOURCE_KINDS.every((kind) => flags.resourcesToIgnore?.includes(kind))) {
     throw new ExplainedError('--resources-to-ignore names both kinds, which leaves nothing to watch; name one');
   }
+  const { prometheusUrl: url, prometheusTokenFile: tokenFile, prometheusCaFile: caFile } = flags;
+  if (!url && (tokenFile ?? caFile))
+    throw new ExplainedError('a token or CA for Prometheus does nothing without --prometheus-url');
+  const rollsBack = flags.onFailure === 'rollback';
   const switchedOff = [...(flags.ignoredWorkloadTypes ?? []), ...(flags.isArgoRollouts === false ? ['Rollout'] : [])];
   const renamed = Object.entries(RELOADER_ANNOTATIONS).map(([name, usual]) => [
     name,
@@ -222,7 +244,10 @@ export function workloadSettingsFrom(flags: WorkloadFlags, env: NodeJS.ProcessEn
     maxConcurrentRollouts: flags.maxConcurrentRollouts,
     rolloutTimeout: flags.rolloutTimeout,
     soak: flags.soak,
-    pinning: flags.pinning ?? [],
+    stages: flags.stages ?? true,
+    prometheus: url ? { url, tokenFile, caFile } : undefined,
+    rollbackExcept: rollsBack ? ['kube-system', operatorNamespace] : undefined,
+    pinning: [...new Set([...(rollsBack ? ['ConfigMap' as const] : []), ...(flags.pinning ?? [])])],
     webhookAddress: flags.webhookListen ?? defaultWorkloadSettings.webhookAddress,
     autoReloadAll: flags.autoReloadAll === true,
     ignoredNamespaces: flags.namespacesToIgnore ?? [],
@@ -246,6 +271,16 @@ function alertsFrom(env: NodeJS.ProcessEnv): AlertSettings | undefined {
     sink: env.ALERT_SINK?.trim().toLowerCase() ?? '',
     prefix: env.ALERT_ADDITIONAL_INFO?.trim() ?? '',
   };
+}
+
+/** Flags are published on the Lease, so the URL must hold no password. */
+function parsePrometheusUrl(text: string): string {
+  const url = /^\s*https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || url.search || url.hash)
+    throw new InvalidArgumentError('It must be like http://prometheus.monitoring:9090.');
+  if (url.username || url.password)
+    throw new InvalidArgumentError('It must hold no login; use --prometheus-token-file.');
+  return url.href;
 }
 
 function parsePeers(text: string): WorkloadSettings['peers'] {

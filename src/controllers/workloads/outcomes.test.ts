@@ -8,7 +8,10 @@ const failed = (reason, pod = 'a', phase = 'Failed') => inPhase(phase, { failure
 const [rolling, done] = [inPhase('Progressing'), inPhase('Succeeded', { finishedAt: 1 })];
 const rest = { sources: {} };
 const pending = (reason?) => ({ ...done, pending: { causes: done.delivery.causes, wait: condition(reason) } });
-const rollback = (phase) => ({ ...inPhase(phase, { id: 'd2' }), verdicts: { 'configmap/app': { revertedBy: 'rollback' } } });
+const rollback = (phase) => ({
+  ...inPhase(phase, { id: 'd2' }),
+  verdicts: { 'configmap/app': { revertedBy: 'rollback' } },
+});
 
 test.for([
   ['opting in', undefined, rest, []],

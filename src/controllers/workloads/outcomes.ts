@@ -9,7 +9,7 @@ import { isUnderWay } from './decide/phases.ts';
 type Ending = Omit<Outcome, 'subject' | 'receiver'>;
 
 /** Waits that end by themselves, and soon. A summary does not wait for a window or a pause. */
-const SHORT_WAITS = ['QuietPeriod', 'RolloutCap', 'After', 'EarlierDelivery'];
+const SHORT_WAITS = ['QuietPeriod', 'Checking', 'Stage', 'RolloutCap', 'After', 'EarlierDelivery'];
 
 /** What is true of `after` and was not of `before`. A new message for the same reason is no new outcome. */
 export function outcomesOf(before: WorkloadState | undefined, after: WorkloadState): Ending[] {

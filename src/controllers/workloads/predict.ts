@@ -88,6 +88,7 @@ async function observeAt(
     run: run && { ...run, mayOverlap: true },
     rewrittenAt: undefined,
     pausedBy: () => undefined,
+    requests: undefined,
     pods: [{ ...OLD_POD, reads }],
     sourceUsers: [],
   };

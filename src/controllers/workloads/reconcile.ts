@@ -12,10 +12,12 @@ import { sourceMetadata } from '../../sources/metadata.ts';
 import { isClass } from '../../sources/reference.ts';
 import type { Runtime } from '../controller.ts';
 import { type Effect, type Step, step } from './decide/step.ts';
+import { runCheck } from './effects/run-check.ts';
 import { touchPods } from './effects/touch-pods.ts';
 import { describeNotPinned, writeCopy } from './effects/write-copies.ts';
 import { AlteredWriteError, annotateWorkload, launchJob, restart } from './effects/write-workload.ts';
 import { asManaged, configurationOf, isInScope, type Managed, type Scope } from './managed.ts';
+import type { AlertPoller } from './observe/alerts.ts';
 import { PodLists } from './observe/csi/pod-lists.ts';
 import { classWarnings } from './observe/csi/warnings.ts';
 import { listPodsOf, listSourceUsers, observe, type Surroundings } from './observe/observe.ts';
@@ -26,8 +28,7 @@ import type { PodWatches } from './observe/pods/watches.ts';
 import { listRevisions } from './observe/revisions.ts';
 import { explainStandingBack } from './overlap.ts';
 import { predecessorsOf } from './pacing/order.ts';
-import type { RolloutCap } from './pacing/rollout-cap.ts';
-import { waitForTurn } from './pacing/turn.ts';
+import { type Pacers, waitForTurn } from './pacing/turn.ts';
 import { missedChange } from './peers/adoption.ts';
 import { pinnedKinds } from './policy/pinning.ts';
 import { type Refusal, Refusals } from './record/refusals.ts';
@@ -37,11 +38,11 @@ import type { Reports } from './reports.ts';
 import { CONTESTED_BY, type Workload } from './workload.ts';
 
 /** What the loops of all the kinds share. */
-export interface Shared {
+export interface Shared extends Pacers {
   runtime: Runtime;
   scope: Scope;
   reports: Reports;
-  cap: RolloutCap | undefined;
+  alerts: AlertPoller | undefined;
   podWatches: PodWatches;
 }
 
@@ -115,7 +116,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     this.#podLists.forget(key);
   }
 
-  async #observe({ managed, ctx, surroundings, before, predecessors, warnings }: Context): Promise<Observed> {
+  async #observe({ managed, ctx, surroundings, before, warnings }: Context): Promise<Observed> {
     const { workload } = managed;
     // A rotation changes every pod's mount in turn, which must not cost a list of all the pods each time.
     const pods = this.#followers.isFollowing(workload)
@@ -132,8 +133,9 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       warned: warnings.length > 0 ? observed.key.digest('warnings', ...warnings) : undefined,
       missedChange: before ? undefined : await missedChange(ctx.client, managed, observed),
       refusal: this.#refusals.active(keyOf(workload.metadata), surroundings.now),
-      // With nobody to wait for, `step` need not ask.
-      turns: predecessors.length > 0 || this.#shared.cap ? {} : undefined,
+      alerts: this.#shared.alerts?.latest,
+      turns: {},
+      checks: surroundings.settings.dryRun ? undefined : {},
     };
   }
 
@@ -160,15 +162,11 @@ export class WorkloadReconciler implements Reconciler<Workload> {
         return { sourceUsers: await listSourceUsers(ctx.client, workload.metadata.namespace) };
       case 'revisions':
         return { revisions: (await listRevisions(ctx.client, managed)).map(({ id }) => id) };
-      default: {
-        const wait = await waitForTurn(
-          { ...about, workload, state: before, predecessors },
-          surroundings,
-          this.#shared.cap,
-        );
-        return { turns: { ...observed.turns, [about.id]: wait } };
-      }
     }
+    if (about.type === 'check')
+      return { checks: { ...observed.checks, [about.id]: await runCheck(ctx.client, managed, about) } };
+    const turn = await waitForTurn({ ...about, ...managed, state: before, predecessors }, surroundings, this.#shared);
+    return { turns: { ...observed.turns, [about.id]: turn } };
   }
 
   async #advance(context: Context, first: Observed): Promise<Performed> {

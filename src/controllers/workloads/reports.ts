@@ -2,9 +2,17 @@ import type { Outcome } from '../../delivery/notifications/outcome.ts';
 import { describeCauses } from '../../delivery/record.ts';
 import { overruling } from '../../delivery/unstored-state.ts';
 import { type Explanation, needsAttention } from '../../delivery/workload-state/reasons.ts';
-import { type Action, type Condition, isRollback, type WorkloadState } from '../../delivery/workload-state/state.ts';
+import { REQUEST_ANNOTATIONS } from '../../delivery/workload-state/requests.ts';
+import {
+  type Action,
+  type Condition,
+  isRollback,
+  VERBS,
+  type WorkloadState,
+} from '../../delivery/workload-state/state.ts';
 import { deliveryCondition, statusOf } from '../../delivery/workload-state/status.ts';
 import { labelOf } from '../../engine/view.ts';
+import { sameJson } from '../../kube/json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
 import { isClassWarning } from './observe/csi/warnings.ts';
@@ -78,6 +86,19 @@ export class Reports {
 
     const [was, is] = [before?.delivery, after.delivery];
     const isSame = was?.id === is?.id;
+    if (is?.trial === 'skipped' && !(isSame && was?.trial))
+      events.warning(
+        subject,
+        'StageSkipped',
+        `Its pods have not started, or fail for another cause, so the change to ${describeCauses(is.causes)} goes on to the next stage untried.`,
+      );
+    for (const verb of VERBS) {
+      const answer = after.answers?.[verb];
+      if (!answer || sameJson(answer, before?.answers?.[verb])) continue;
+      if (answer.refusal)
+        events.warning(subject, 'NotDone', `${REQUEST_ANNOTATIONS[verb]} is not acted on: ${answer.refusal}.`);
+      else events.normal(subject, 'Requested', `${REQUEST_ANNOTATIONS[verb]} is acted on.`);
+    }
     // A failure that is rolled back at once is never stored as one.
     const hasFailed = (delivery: typeof is): boolean =>
       delivery?.phase === 'Failed' || (!!delivery && isRollback(delivery));

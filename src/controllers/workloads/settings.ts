@@ -62,6 +62,12 @@ export interface AlertSettings {
   proxy: string | undefined;
 }
 
+export interface PrometheusSettings {
+  url: string;
+  tokenFile: string | undefined;
+  caFile: string | undefined;
+}
+
 export interface WorkloadSettings {
   /** Whose annotations count beside our own. */
   peers: readonly (typeof PEERS)[number][];
@@ -76,6 +82,10 @@ export interface WorkloadSettings {
   maxConcurrentRollouts?: number | undefined;
   rolloutTimeout: number;
   soak: number;
+  stages: boolean;
+  prometheus?: PrometheusSettings | undefined;
+  /** Set with `--on-failure=rollback`: the namespaces that it leaves out, since the webhook depends on their pods. */
+  rollbackExcept?: readonly string[] | undefined;
   /** The kinds of source that may be pinned. With none, there is no webhook. */
   pinning: readonly SourceKind[];
   webhookAddress: ListenAddress;
@@ -96,6 +106,7 @@ export const defaultWorkloadSettings: WorkloadSettings = {
   allowCrossNamespace: false,
   rolloutTimeout: 10 * MINUTE,
   soak: 0,
+  stages: true,
   pinning: [],
   webhookAddress: { port: 8443 },
   autoReloadAll: false,

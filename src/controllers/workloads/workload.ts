@@ -2,6 +2,7 @@
 import { RECORD } from '../../delivery/record.ts';
 import { identifySpec, identifyTemplate, type TemplateIdentity } from '../../delivery/template.ts';
 import { parseState } from '../../delivery/workload-state/index.ts';
+import { type Requests, requestsIn } from '../../delivery/workload-state/requests.ts';
 import { type Action, badSources, type WorkloadState } from '../../delivery/workload-state/state.ts';
 import { managersOf } from '../../engine/managed-fields.ts';
 import type { Watch } from '../../engine/view.ts';
@@ -53,6 +54,7 @@ export interface Workload extends KubeObject, Omit<WorkloadParts, 'template' | '
   /** The namespace of the other installation whose record it bears, if it bears another's. */
   keptBy: string | undefined;
   contestedBy: string | undefined;
+  requests: Requests | undefined;
   /** Its terms in the index. */
   terms: readonly string[];
 }
@@ -60,9 +62,12 @@ export interface Workload extends KubeObject, Omit<WorkloadParts, 'template' | '
 /** By group and kind. */
 export type WorkloadWatches = ReadonlyMap<string, Watch<Workload>>;
 
-/** Index terms, by which the cap on rollouts finds those that count against it, wait for it, or have failed. */
+/** Index terms, for finding those that count against the cap on rollouts, wait for it, or have failed on a source. */
 export const ROLLING = 'rolling';
 export const QUEUED = 'queued';
+export function soakingIn(namespace: string | undefined): string {
+  return `soaking ${namespace}`;
+}
 export function failedOn(source: SourceId): string {
   return `failed ${sourceName(source)}`;
 }
@@ -196,6 +201,7 @@ function trimWorkload(
     ownRecord,
     keptBy,
     contestedBy: annotations[CONTESTED_BY],
+    requests: requestsIn(annotations),
     terms: record && !keptBy ? termsOf(record, namespace) : NONE,
   };
 }
@@ -246,7 +252,9 @@ function unlessMalformed<T>(read: () => T): T | undefined {
 function termsOf(state: WorkloadState, namespace: string): readonly string[] {
   const { delivery, pending } = state;
   const isRolling = delivery && usesRolloutSlot(delivery.action) && isUnderWay(delivery);
-  const place = pending?.wait?.reason === 'RolloutCap' ? [QUEUED] : isRolling ? [ROLLING] : NONE;
-  const failed = badSources(state).flatMap((source) => parseSourceName(source, namespace) ?? []);
+  const slot = delivery?.phase === 'Soaking' ? soakingIn(namespace) : ROLLING;
+  const place = pending?.wait?.reason === 'RolloutCap' ? [QUEUED] : isRolling ? [slot] : NONE;
+  const names = [...badSources(state), ...(pending?.failedCheck ?? [])];
+  const failed = names.flatMap((source) => parseSourceName(source, namespace) ?? []);
   return failed.length > 0 ? [...place, ...failed.map(failedOn)] : place;
 }

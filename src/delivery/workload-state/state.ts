@@ -26,14 +26,16 @@ const failureSchema = z.object({
     'aborted',
     'controller',
     'job',
+    'alert',
+    'requested',
     'other',
   ]),
-  reason: z.enum(['RolloutFailed', 'PodFailing', 'ConfigRejected']),
+  reason: z.enum(['RolloutFailed', 'PodFailing', 'ConfigRejected', 'AlertFired']),
   since: time,
   pod: z.string().optional(),
   container: z.string().optional(),
   exitCode: z.int().optional(),
-  /** The kubelet's reason, the app's HTTP status, or a sentence. It is never anything that a container wrote. */
+  /** The kubelet's reason, the app's HTTP status, an alert's name, or a sentence. It is never anything that a container wrote. */
   detail: z.string().optional(),
   /** Why the change is not blamed for it. Absent if it is blamed. */
   notBlamed: z.enum(['other-cause', 'shared', 'new-spec']).optional(),
@@ -51,7 +53,17 @@ const pendingSchema = z.object({
   withTemplate: flag,
   /** Absent in the operator's own short quiet period, which is not worth a write. */
   wait: conditionSchema.optional(),
+  /** What a request to deliver this must name. */
+  version: z.string().optional(),
+  /** Someone has asked for it to go now. That holds for this content, and until this time. */
+  requested: z.object({ content: z.string(), until: time, pastCheck: flag }).optional(),
+  /** The sources among them that the workload's check has failed on. */
+  failedCheck: z.array(sourceName).optional(),
 });
+
+export const VERBS = ['deliver', 'rollback'] as const;
+
+const checkResultSchema = z.object({ job: z.string(), exitCode: z.int() });
 
 /** `rollout`: left to a rollout that someone else began. `none`: the change was missed before we came. */
 const actionSchema = z.enum(['restart', 'refresh', 'http', 'signal', 'evict', 'rerun', 'rollout', 'none']);
@@ -75,6 +87,8 @@ const pastDeliverySchema = z.object({
   by: names.optional(),
   /** For pinned ConfigMaps: the copies with the version before it, and with its own. */
   copies: z.record(sourceName, z.object({ from: z.string().optional(), to: z.string() })).optional(),
+  /** What a person asked for: that it begin, that it be taken back, or both. */
+  requests: z.array(z.enum(VERBS)).max(2).optional(),
   /** `Delivered`, `Superseded`, or the reason that it ended with. */
   outcome: z.string(),
 });
@@ -96,6 +110,12 @@ const deliverySchema = pastDeliverySchema.omit({ outcome: true }).extend({
   generation: z.int().optional(),
   /** For a restart: the fingerprint of the revision before it, which is empty for none. */
   previousFingerprint: z.string().optional(),
+  /** For each pinned source: the copy with the version that was good when this began. */
+  goodBefore: z.record(sourceName, z.string()).optional(),
+  /** For each source whose later stages wait for this delivery: its stage, and a digest of the content. */
+  stages: z.record(sourceName, z.object({ number: z.int().min(1).max(32), version: z.string() })).optional(),
+  /** Set once they no longer wait: a pod has stayed ready on the change, or none could show anything. */
+  trial: z.enum(['passed', 'skipped']).optional(),
   /** For a reload: the `on-change` that it uses. */
   mode: z.string().optional(),
   /** For a rollback: the delivery that it takes back. */
@@ -196,6 +216,10 @@ export const stateSchema = z.object({
   delivery: deliverySchema.optional(),
   blocked: conditionSchema.optional(),
 
+  /** The checks that have ended while the present change waits, by a digest of what each checked. */
+  checks: z.record(z.string(), checkResultSchema).optional(),
+  /** The last request of each kind, so that it is answered once, and why it was refused if it was. */
+  answers: z.partialRecord(z.enum(VERBS), z.object({ request: z.string(), refusal: z.string().optional() })).optional(),
   /** The few deliveries before the last, oldest first. */
   past: z.array(pastDeliverySchema).optional(),
   /** When the last few restarts began, and how far they are being spaced out. */
@@ -215,6 +239,8 @@ export type Failure = z.infer<typeof failureSchema>;
 export type Verdict = z.infer<typeof verdictSchema>;
 export type History = z.infer<typeof historySchema>;
 export type ClassObject = z.infer<typeof classObjectSchema>;
+export type CheckResult = z.infer<typeof checkResultSchema>;
+export type Verb = (typeof VERBS)[number];
 export type Action = Delivery['action'];
 export type Phase = Delivery['phase'];
 

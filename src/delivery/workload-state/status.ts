@@ -41,6 +41,7 @@ const FAILURES: readonly Reason[] = [
   'RolloutFailed',
   'PodFailing',
   'ConfigRejected',
+  'AlertFired',
   'RollingBack',
   'RolledBack',
   'RollbackFailed',
@@ -121,6 +122,10 @@ export function describeFailure(
       return `The rollout for ${change} has failed, according to the workload's controller.${slowPod}`;
     case 'job':
       return `job/${detail}, which was run for ${change}, has failed.`;
+    case 'alert':
+      return `Alert ${detail} began to fire after ${change}.`;
+    case 'requested':
+      return `Someone asked for a rollback of ${change}.`;
     case 'other':
       return detail ?? '';
   }
@@ -141,6 +146,7 @@ function adviceOn({ type, pod, notBlamed, noRollback }: Failure, causes: readonl
     'dry-run': 'this is a dry run',
   };
   const noRollbackNote = why ? `It is not rolled back, since ${why[noRollback]}. ` : '';
+  if (type === 'alert') return `${noRollbackNote}Fix the source, or try it again with "knockon deliver".`;
   const look = `Look at the ${pod ? 'pod' : 'new pods'}`;
   if (notBlamed === 'new-spec') return `${noRollbackNote}${look}, or go back with "kubectl rollout undo".`;
   if (notBlamed) return `${noRollbackNote}${look}.`;

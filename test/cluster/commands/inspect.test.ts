@@ -435,7 +435,7 @@ describe.concurrent('plan, against a cluster', () => {
           .map(({ name }) => name)
           .filter((name) => play.record(name))
           .sort(),
-      ).toEqual(records.filter(({ hold }) => hold?.reason === 'MissingSource').map(({ name }) => name));
+      ).toEqual(records.filter(({ blocked }) => blocked?.reason === 'MissingSource').map(({ name }) => name));
       expect(code).toBe(done.length > 0 ? 2 : 0);
     },
   );

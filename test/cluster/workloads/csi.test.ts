@@ -108,7 +108,7 @@ describe.skipIf(!crds).concurrent('a SecretProviderClass', async () => {
     await play.adopt(app('web', 'restart', { replicas: 0 }));
     const refusedRecords = new Set();
     operator.proxy.intercept = ({ isWrite, path, body }) => {
-      if (!isWrite || !path.endsWith('/deployments/web')) return undefined;
+      if (!isWrite || !path.includes('/deployments/web')) return undefined;
       refusedRecords.add(JSON.parse(body).metadata.annotations[RECORD]);
       return { respond: { status: 409 } };
     };

@@ -175,13 +175,21 @@ describe.skipIf(!crds).concurrent('described kinds', async () => {
   test('what Flagger tracks is left to it, and the primary is restarted for the rest', async ({ expect }) => {
     const play = await Playground.open(cluster);
     const reading = (...names) => ({ container: { envFrom: names.map((name) => ({ configMapRef: { name } })) } });
-    const primary = workload('web-primary', { annotations: {}, ...reading('tracked-primary', 'untracked', 'db-primary') });
+    const primary = workload('web-primary', {
+      annotations: {},
+      ...reading('tracked-primary', 'untracked', 'db-primary'),
+    });
     primary.metadata.ownerReferences = [
       { apiVersion: 'flagger.app/v1beta1', kind: 'Canary', name: 'web', uid: 'canary', controller: true },
     ];
-    const sources = ['tracked', 'tracked-primary', 'untracked', 'db-primary'].map((name) => configMap(name, { [name]: 'old' }));
+    const sources = ['tracked', 'tracked-primary', 'untracked', 'db-primary'].map((name) =>
+      configMap(name, { [name]: 'old' }),
+    );
     await play.adopt(...sources, workload('unrelated'));
-    await play.apply(primary, workload('web', { ...reading('tracked', 'untracked', 'db-primary'), spec: { replicas: 0 } }));
+    await play.apply(
+      primary,
+      workload('web', { ...reading('tracked', 'untracked', 'db-primary'), spec: { replicas: 0 } }),
+    );
     await until(() => play.hasRecorded('web-primary', 'configmap/untracked'));
     for (const name of ['tracked', 'tracked-primary']) await play.setKeys(name, { [name]: 'new' });
     await play.settle();

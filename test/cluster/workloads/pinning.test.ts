@@ -417,11 +417,17 @@ describe.concurrent('a rollback', () => {
     await reaches(play, 'web', 'RolledBack');
     const before = await podsOf(play, 'web');
     await kubectl('rollout', 'restart', 'deploy/web');
-    await until(async () => (await holding(play, 'web', 'old')).every((pod) => !before.some(({ metadata }) => metadata.uid === pod.metadata.uid)));
+    await until(async () =>
+      (await holding(play, 'web', 'old')).every(
+        (pod) => !before.some(({ metadata }) => metadata.uid === pod.metadata.uid),
+      ),
+    );
     const { stdout, stderr } = await knockon('history', 'deploy/web', '-o', 'json');
     expect(JSON.parse(stdout), stderr).toMatchObject({
       deliveries: [{ action: 'restart', outcome: 'RolledBack' }],
-      configMaps: [{ name: 'web', changes: [{ keys: [{ key: 'value', diff: expect.stringMatching(/-old\n\+bad/) }] }] }],
+      configMaps: [
+        { name: 'web', changes: [{ keys: [{ key: 'value', diff: expect.stringMatching(/-old\n\+bad/) }] }] },
+      ],
       notes: [expect.stringContaining('revert it where Flux takes it from')],
     });
     expect(JSON.parse(stdout).configMaps[0].undo).toBeUndefined();

@@ -80,7 +80,11 @@ describe.concurrent('a write', () => {
     const { play, isBlocked } = await open();
     for (let wipes = 0; wipes < 4; wipes++) {
       const { metadata } = await wipe(play);
-      if (wipes < 3) await until(() => versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'));
+      if (wipes < 3)
+        await until(
+          () =>
+            versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'),
+        );
     }
     await isBlocked('RecordWiped');
     await play.setKeys('web', { value: 'new' });
@@ -163,12 +167,18 @@ describe.concurrent('opting in', () => {
   test('shows in "who" a Secret that only its pods name', async ({ expect }) => {
     const { play, knockon } = await openPlayground(cluster, kubelet);
     const inject = ({ spec }) =>
-      spec.containers ? [{ op: 'add', path: '/spec/containers/0/envFrom', value: [{ secretRef: { name: 'mesh' } }] }] : [];
+      spec.containers
+        ? [{ op: 'add', path: '/spec/containers/0/envFrom', value: [{ secretRef: { name: 'mesh' } }] }]
+        : [];
     const rules = [
       { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] },
       { apiGroups: ['apps'], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['deployments'] },
     ];
-    await play.adopt(configMap('web', { value: 'old' }), secret('mesh', { value: 's1' }), standInApp('web', 'restart', { spec: { replicas: 0 } }));
+    await play.adopt(
+      configMap('web', { value: 'old' }),
+      secret('mesh', { value: 's1' }),
+      standInApp('web', 'restart', { spec: { replicas: 0 } }),
+    );
     await mutate(play, 'web', inject, { rules });
     await play.patch('web', { spec: { replicas: 1 } });
     await until(() => play.hasRecorded('web', 'secret/mesh'));

@@ -327,7 +327,9 @@ describe.concurrent('a workload is rolled', () => {
     const wipe = () => play.patch('web', { metadata: { annotations: { 'knockon.dev/record': null } } });
     for (let round = 0; round < 3; round++) {
       const { metadata } = await wipe();
-      await until(() => versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'));
+      await until(
+        () => versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'),
+      );
     }
     await wipe();
     expect((await play.event('web', 'RecordWiped')).type).toBe('Warning');

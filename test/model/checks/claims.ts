@@ -56,7 +56,10 @@ export class ClaimChecks {
     const { state, reason } = workload.status;
     if (state === 'Current') this.#hasFailed = workload.pods.some((pod) => pod.fault);
     if (!isRollback(reason) || past.since(({ do: what }) => what === 'undo') < 1000) return;
-    const isAtFault = this.#hasFailed || faultOf(workload.template.spec, workload.sourceContent) !== undefined;
+    const isWanted =
+      past.since(({ verb }) => verb === 'rollback') < Infinity || workload.sourceContent['files.one'] === 'errors';
+    const isAtFault =
+      isWanted || this.#hasFailed || faultOf(workload.template.spec, workload.sourceContent) !== undefined;
     // Nothing tells a third exit for another cause from one that the content caused.
     const looksSo = cluster.kubelet.pods.some(({ innocentExits }) => innocentExits >= 3);
     check('blame needs evidence', isAtFault || looksSo, `${reason}, though no pod has failed on its content`);

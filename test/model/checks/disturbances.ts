@@ -73,7 +73,8 @@ export class DisturbanceChecks {
     const isWell = (each) => each.wasReady && isOfTemplate(each) && this.#isUpToDate(each);
     // Knockon may not have heard of a change of the last second.
     if (past.since(isChange) > 1000 && targets.length > 0) {
-      const isNeedless = targets.every(isWell);
+      const isWanted = past.since(({ do: what, value }) => what === 'request' || value === 'errors') < Infinity;
+      const isNeedless = !isWanted && targets.every(isWell);
       const isInDoubt = isNeedless && targets.some((each) => past.leavesDoubt(each));
       this.#simulation.count(isInDoubt ? 'delivery in doubt' : 'delivery beyond doubt');
       check(

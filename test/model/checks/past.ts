@@ -12,7 +12,8 @@ export const TIME_TO_NOTICE = 20_000;
 const TEMPLATE_EDITS = ['newImage', 'newEnvVar', 'checksum', 'rename', 'undo', 'restore', 'orphan'];
 
 /** Whether it gives knockon something new to deliver, or another way to deliver it. */
-export const isChange = (action: Action) => ['edit', 'deleteSource', 'policy', ...TEMPLATE_EDITS].includes(action.do);
+export const isChange = (action: Action) =>
+  ['edit', 'deleteSource', 'policy', 'request', ...TEMPLATE_EDITS].includes(action.do);
 
 export class Past {
   readonly actions: (Action & { at: number })[] = [];

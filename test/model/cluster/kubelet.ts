@@ -12,7 +12,7 @@ const SYNC_PERIOD = 60_000;
 const backOff = (exits: number) => (exits === 1 ? 700 : Math.min(300_000, 10_000 * 2 ** (exits - 2)));
 
 /** Trouble that has nothing to do with content. `sidecarCrashes` keeps a pod unready for over a minute. */
-export type Flakiness = 'none' | 'exitsOnce' | 'sidecarExitsOnce' | 'sidecarCrashes' | 'slowPull';
+export type Flakiness = 'none' | 'exitsOnce' | 'sidecarExitsOnce' | 'sidecarCrashes' | 'slowPull' | 'neverPulls';
 
 export type PodEvent = 'created' | 'cannotStart' | 'started' | 'ready' | 'failed' | 'told' | 'reloaded' | 'rejected';
 
@@ -200,6 +200,7 @@ export class RunningPod {
     this.#refreshFiles();
     if (sidecar) this.#start(sidecar);
     if (this.#flakiness === 'slowPull') this.#wait(app, 'ErrImagePull', TIME_TO.pull);
+    else if (this.#flakiness === 'neverPulls') this.#setState(app, { waiting: { reason: 'ImagePullBackOff' } });
     else this.#start(app);
   }
 

@@ -18,20 +18,38 @@ function verdictOn(pods, { now = 30_000, state = {}, delivery = {}, ...options }
 }
 
 describe('a change', () => {
-  const pull = { ready: false, failures: [{ container: 'app', reason: 'ImagePullBackOff', exits: 0, startedAt: 20_000 }] };
+  const pull = {
+    ready: false,
+    failures: [{ container: 'app', reason: 'ImagePullBackOff', exits: 0, startedAt: 20_000 }],
+  };
   const evicted = (name, byItself) => fresh(name, { ready: false, ended: { reason: 'Evicted', byItself } });
   test.for([
     ['a third exit', [fresh('a', exits(3))], {}, 'blamed'],
     ['a second exit', [fresh('a', exits(2))], {}, 'none'],
     ['one exit in each of three pods', ['a', 'b', 'c'].map((name) => fresh(name, exits(1))), {}, 'none'],
-    ['one exit in each of three pods in a row', [fresh('c', exits(1))], { delivery: { exitedPods: ['a', 'b'] } }, 'blamed'],
+    [
+      'one exit in each of three pods in a row',
+      [fresh('c', exits(1))],
+      { delivery: { exitedPods: ['a', 'b'] } },
+      'blamed',
+    ],
     ['a sidecar that reads nothing', [fresh('a', exits(3, 'proxy'))], {}, 'other-cause'],
     ['an image pull', [fresh('a', pull)], {}, 'other-cause'],
     ['59 s unready', [fresh('a', unready)], { now: 79_000 }, 'none'],
     ['a minute unready', [fresh('a', unready)], { now: 80_000 }, 'blamed'],
-    ['a minute unready where old pods took 30 s', [fresh('a', unready), pod('old', { readyChangedAt: 30_000 })], { now: 80_000 }, 'none'],
+    [
+      'a minute unready where old pods took 30 s',
+      [fresh('a', unready), pod('old', { readyChangedAt: 30_000 })],
+      { now: 80_000 },
+      'none',
+    ],
     ['a lost node', [fresh('a', { ready: false })], { now: 500_000 }, 'none'],
-    ['a deadline with a pod that was never scheduled', [fresh('a', { ready: false, scheduled: false })], { rollout: { phase: 'failed' } }, 'other-cause'],
+    [
+      'a deadline with a pod that was never scheduled',
+      [fresh('a', { ready: false, scheduled: false })],
+      { rollout: { phase: 'failed' } },
+      'other-cause',
+    ],
     ['three pods that the kubelet ended', ['a', 'b', 'c'].map((name) => evicted(name, true)), {}, 'blamed'],
     ['three pods that their node ended', ['a', 'b', 'c'].map((name) => evicted(name, false)), {}, 'none'],
     ['exits that an old pod shares', [fresh('a', exits(3)), pod('old', exits(9, 'app', 25_000))], {}, 'shared'],

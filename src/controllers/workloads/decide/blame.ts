@@ -14,6 +14,8 @@ const STEADY_AFTER = 20 * SECOND;
 export const HEALTH_RECHECK = 10 * SECOND;
 /** A new pod that is still not ready after this long is named. */
 const SLOW_AFTER = 30 * SECOND;
+/** With no soak at all, an alert would have no time to fire. */
+const SOAK_FOR_ALERTS = 5 * MINUTE;
 
 export type Trouble = Omit<Failure, 'reason' | 'since'>;
 
@@ -103,7 +105,9 @@ export function timeToReady(pods: readonly Pod[]): number | undefined {
 
 /** How long pods must stay ready before a delivery to this workload is finished. */
 export function soakOf({ policy, settings }: Pick<Observed, 'policy' | 'settings'>): number {
-  return policy.mode.action === 'rerun' ? 0 : (policy.soak ?? settings.workloads.soak);
+  if (policy.mode.action === 'rerun') return 0;
+  const soak = policy.soak ?? settings.workloads.soak;
+  return soak || policy.failOnAlerts.length === 0 ? soak : SOAK_FOR_ALERTS;
 }
 
 function hasRecovered({ recoveredAt = Infinity }: PodFailure, observed: Observed): boolean {

@@ -31,11 +31,14 @@ describe('an eviction', () => {
     expect(judge({ pods, now, rollout: { replicas: 2 } })).toMatchObject(expected);
   });
 
-  test.for(['progressing', 'paused', 'failed'])('of a Rollout that is %s goes one pod at a time, like any other', (phase) => {
-    const options = { kind: argoRollout, rollout: { phase }, now: 30_000 };
-    expect(judge({ ...options, pods: [pod('a')] })).toMatchObject(evicts('a'));
-    expect(judge({ ...options, pods: [pod('a', fresh)] }).event).toBe('finished');
-  });
+  test.for(['progressing', 'paused', 'failed'])(
+    'of a Rollout that is %s goes one pod at a time, like any other',
+    (phase) => {
+      const options = { kind: argoRollout, rollout: { phase }, now: 30_000 };
+      expect(judge({ ...options, pods: [pod('a')] })).toMatchObject(evicts('a'));
+      expect(judge({ ...options, pods: [pod('a', fresh)] }).event).toBe('finished');
+    },
+  );
 
   test('never takes a pod that was made after it began, though that pod lacks the change', () => {
     const stale = { 'configmap/app': { containers: ['app'], copy: { digest: 'before', hasEveryKey: true } } };

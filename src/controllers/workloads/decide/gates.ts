@@ -12,6 +12,7 @@ import { livingPods, type Observed, type Wait } from '../observe/observed.ts';
 import { isHot } from '../policy/mode.ts';
 import { opensAt } from '../policy/window.ts';
 import { findTrouble } from './blame.ts';
+import { awaitCheck } from './check.ts';
 import { nextRestartAt } from './flapping.ts';
 import { isUnderWay } from './phases.ts';
 import { STALE_RECHECK } from './progress.ts';
@@ -28,7 +29,9 @@ interface Due {
   observed: Observed;
 }
 
-const GATES: readonly ((due: Due) => Wait | undefined)[] = [
+type Gate = (due: Due) => Wait | undefined;
+
+const GATES: readonly Gate[] = [
   quietPeriod,
   onlyNotify,
   syncedSecret,
@@ -39,8 +42,12 @@ const GATES: readonly ((due: Due) => Wait | undefined)[] = [
   rejectedConfig,
   abortedRollout,
   flapping,
+  check,
   window,
 ];
+
+/** What `knockon deliver` goes past. */
+const PASSED_ON_REQUEST: readonly Gate[] = [quietPeriod, rejectedConfig, flapping, window];
 
 /** What stops every delivery until a person acts. A source that is being re-created gets the quiet period to come back. */
 export function blockOf(noticed: Noticed | undefined, observed: Observed): Wait | undefined {
@@ -61,7 +68,7 @@ export function blockOf(noticed: Noticed | undefined, observed: Observed): Wait 
 /** What a delivery must wait for, or undefined if it may take its turn. */
 export function firstClosedGate(due: Due): Wait | undefined {
   for (const gate of GATES) {
-    const wait = gate(due);
+    const wait = due.state.pending?.requested && PASSED_ON_REQUEST.includes(gate) ? undefined : gate(due);
     if (wait) return wait;
   }
   return undefined;
@@ -76,7 +83,7 @@ export function withFailingPod(wait: Wait, { causes, changedAt }: Undelivered, o
   const trouble = findTrouble(unpinned, () => ({ causes, since: changedAt, readyIn: undefined }), observed);
   const failure = trouble && !trouble.notBlamed ? ` ${describeFailure(trouble, causes)} The change may be bad.` : '';
   const requeueAfterMs = Math.min(wait.requeueAfterMs ?? Infinity, STALE_RECHECK);
-  return { why: { ...wait.why, message: wait.why.message + failure }, requeueAfterMs };
+  return { ...wait, why: { ...wait.why, message: wait.why.message + failure }, requeueAfterMs };
 }
 
 export function waitFor(
@@ -110,9 +117,11 @@ function quietPeriod({ changes, noticed, observed: { settings, policy, now } }: 
       );
 }
 
-function onlyNotify({ changes }: Due): Wait | undefined {
+function onlyNotify({ changes, state, observed }: Due): Wait | undefined {
   if (changes.action !== 'notify') return undefined;
-  const message = `Pods lack the change to ${describeCauses(changes.causes)}, and on-change is notify. Restart them when it suits you.`;
+  const isPinned = changes.causes.some(({ source }) => targetOf(state, source, observed));
+  const advice = isPinned ? 'They get it only when you run "knockon deliver"' : 'Restart them when it suits you';
+  const message = `Pods lack the change to ${describeCauses(changes.causes)}, and on-change is notify. ${advice}.`;
   return { why: { reason: 'Notify', message }, requeueAfterMs: STALE_RECHECK };
 }
 
@@ -121,8 +130,8 @@ function syncedSecret({ changes, state, noticed, observed }: Due): Wait | undefi
   return wait && waitFor(changes, 'SyncedSecret', wait.what, wait.until - observed.now);
 }
 
-function pause({ changes, observed }: Due): Wait | undefined {
-  const why = observed.pausedBy();
+function pause({ changes, state, observed }: Due): Wait | undefined {
+  const why = observed.pausedBy(state.pending?.requested && observed.requests?.deliver);
   return why === undefined ? undefined : waitFor(changes, 'Paused', why);
 }
 
@@ -179,6 +188,10 @@ function flapping({ changes, state, noticed, observed }: Due): Wait | undefined 
   const what =
     'it keeps changing, so restarts are spaced further and further apart. Stop what writes it, or name the key in knockon.dev/ignore-keys';
   return waitFor(changes, 'Flapping', what, requeueAfterMs);
+}
+
+function check({ changes, state, observed }: Due): Wait | undefined {
+  return state.pending?.requested?.pastCheck ? undefined : awaitCheck(changes, state, observed);
 }
 
 /** An urgent change does not wait. Any other that is not pinned comes along with it, since new pods read the newest. */

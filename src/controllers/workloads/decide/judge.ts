@@ -13,6 +13,7 @@ import { formatDuration } from '../../../kube/durations.ts';
 import { describeMissing } from '../../../sources/consumption.ts';
 import { ask, type Observed, type Pod } from '../observe/observed.ts';
 import { isHot } from '../policy/mode.ts';
+import { awaitAlerts, findAlert } from './alerts.ts';
 import {
   CRASH_LOOP,
   findTrouble,
@@ -36,6 +37,7 @@ import {
   waitForPods,
 } from './progress.ts';
 import { judgeReload } from './reload-plan.ts';
+import { pauseOn } from './requests.ts';
 import { judgeRerun } from './rerun.ts';
 import { awaitController, judgeRollout } from './rollout-progress.ts';
 import { isProvenGood, TRIAL_PERIOD, withBlame, withoutBlame } from './verdicts.ts';
@@ -51,7 +53,7 @@ export function followDelivery(
   const progress = judgeDelivery(state, delivery, observed);
 
   const { effects = [], requeueAfterMs = Infinity } = progress;
-  const paused = effects.length > 0 ? observed.pausedBy() : undefined;
+  const paused = effects.length > 0 ? pauseOn(delivery, observed) : undefined;
   const isBlocked = observed.policy.problems.length > 0 || describeMissing(observed.consumption) !== undefined;
   if (effects.length === 0 || !(paused || isBlocked || observed.settings.dryRun))
     return { state: afterProgress(state, delivery, progress, observed), effects, requeueAfterMs };
@@ -63,9 +65,11 @@ export function followDelivery(
 }
 
 export function judgeDelivery(state: WorkloadState, delivery: Delivery, observed: Observed): Progress {
-  const { phase, action } = delivery;
+  const { phase, action, failure } = delivery;
   if (phase === 'RolledBack' || (phase === 'Succeeded' && !mayFailLate(state, delivery, observed)))
     return { event: 'unchanged' };
+  // Ready pods say nothing against an alert or a person. That ends with new content, or a request to try again.
+  if (phase === 'Failed' && (failure?.type === 'alert' || failure?.type === 'requested')) return { event: 'unchanged' };
   if (action === 'rerun') return judgeRerun(delivery, observed);
   const waiting = awaitController(delivery, observed);
   if (waiting) return waiting;
@@ -73,11 +77,13 @@ export function judgeDelivery(state: WorkloadState, delivery: Delivery, observed
   const trial = trialOf(state, delivery, observed);
   const exposed = exposedPods(trial);
   const update = { exitedPods: exitedPods(trial, exposed) };
-  const trouble = findFailure(trial, exposed, update.exitedPods);
+  const isOnTrial = (phase === 'Progressing' || phase === 'Soaking') && action !== 'none' && exposed.length > 0;
+  const trouble =
+    findFailure(trial, exposed, update.exitedPods) ?? (isOnTrial ? findAlert(delivery, observed) : undefined);
   if (trouble) return { event: 'failed', trouble, update, requeueAfterMs: HEALTH_RECHECK };
   const isFailed = phase === 'Failed' || phase === 'RollbackFailed';
   // If the pods that failed have gone and only old ones are left, nothing has shown that the change works.
-  const isUntried = !delivery.failure?.notBlamed && exposed.length === 0 && trial.lacking.length > 0;
+  const isUntried = !failure?.notBlamed && exposed.length === 0 && trial.lacking.length > 0;
   if (phase === 'Succeeded' || (isFailed && (isUntried || !haveRecovered(exposed, delivery.changedAt, observed))))
     return { event: 'unchanged', update, requeueAfterMs: HEALTH_RECHECK };
 
@@ -190,13 +196,14 @@ function judgeSoak({ delivery, observed, lacking, updated }: Trial): Progress {
     .filter((pod) => isWitness(pod, soakingSince))
     .map(({ ready, readyChangedAt, startedAt }) => (ready ? Math.max(readyChangedAt, ...startedAt) : now));
   const timeLeft = readySince.reduce((latest, since) => Math.max(latest, since), soakingSince) + soak - now;
-  if (timeLeft <= 0) return { event: 'finished' };
+  const alerts = timeLeft <= 0 ? awaitAlerts(observed.now + timeLeft, observed) : undefined;
+  if (timeLeft <= 0 && !alerts) return { event: 'finished' };
   const message = `Every pod has the change to ${describeCauses(delivery.causes)}, and must stay ready for ${formatDuration(soak)}.`;
   return {
     event: 'soaking',
-    why: { reason: 'Soaking', message },
+    why: alerts?.why ?? { reason: 'Soaking', message },
     update: { soakingSince: pods.length > 0 ? soakingSince : delivery.soakingSince },
-    requeueAfterMs: Math.min(timeLeft, HEALTH_RECHECK),
+    requeueAfterMs: alerts?.requeueAfterMs ?? Math.min(timeLeft, HEALTH_RECHECK),
   };
 }
 
@@ -237,7 +244,8 @@ function failureFrom(trouble: Trouble, state: WorkloadState, delivery: Delivery,
   const wasBlamed = before !== undefined && !before.notBlamed;
   if (wasBlamed && (trouble.notBlamed || before.type === 'other')) return before;
   const isRejected = trouble.type === 'rejected' || before?.reason === 'ConfigRejected';
-  const reason = isRejected ? 'ConfigRejected' : isHot(action) || action === 'rerun' ? 'PodFailing' : 'RolloutFailed';
+  const ofPods = isHot(action) || action === 'rerun' ? 'PodFailing' : 'RolloutFailed';
+  const reason = trouble.type === 'alert' ? 'AlertFired' : isRejected ? 'ConfigRejected' : ofPods;
   const notBlamed = trouble.notBlamed ?? (wasBlamed ? undefined : excuseFor(state, delivery, observed));
   return { ...trouble, notBlamed, reason, since: before?.since ?? observed.now };
 }

@@ -56,6 +56,9 @@ export function beginDelivery(
     phase: 'Progressing',
     causes,
     copies: copiesOf(changes, tried, before, observed),
+    goodBefore: goodCopies(causes, state),
+    // Later stages go on waiting for an earlier change that this delivery takes over.
+    stages: open && !isRollback(open) ? open.stages : undefined,
     by: writers.length > 0 ? writers : undefined,
     seenAt: before.pending?.seenAt ?? now,
     changedAt: changes.changedAt,
@@ -162,6 +165,14 @@ function copiesOf(
     const isKept = !isHot(observed.policy.mode.action) && before.targets?.[source] !== after.targets?.[source];
     const from = isKept ? before.targets?.[source] : after.verdicts?.[source]?.good?.copy;
     return newest && source.startsWith('configmap/') ? [[source, { from, to: newest.name }] as const] : [];
+  });
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+function goodCopies(causes: readonly Cause[], { verdicts }: WorkloadState): Delivery['goodBefore'] {
+  const entries = causes.flatMap(({ source }) => {
+    const { good } = verdicts?.[source] ?? {};
+    return good ? [[source, good.copy] as const] : [];
   });
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -9,6 +9,7 @@ import {
   type WorkloadState,
 } from '../../../delivery/workload-state/state.ts';
 import { isClass } from '../../../sources/reference.ts';
+import { recordedTimeline } from '../observe/evidence.ts';
 import type { Observed } from '../observe/observed.ts';
 import { formatMode, isHot } from '../policy/mode.ts';
 import { sourcesInOrder } from '../workload.ts';
@@ -39,7 +40,10 @@ export function afterOutsideEdits(
   const wasRestored = (before.uid ?? given.uid) !== given.uid;
   const edited = afterTemplateEdit(wasRestored ? afterRestore(before, given) : before, given);
   const isOutdated = edited.delivery !== undefined && isOutdatedByPolicy(edited, edited.delivery, given);
-  const state = isOutdated ? deliverAgain(edited, given) : edited;
+  const unfinished = Object.keys(edited.history ?? {}).filter(
+    (name) => edited.verdicts?.[name]?.revertedBy !== 'rollback',
+  );
+  const state = isOutdated ? deliverAgain(edited, unfinished, 'on-change was edited', given) : edited;
   // After a restore, the quiet period gives the new object's pods time to appear, and they may need nothing.
   const noticed = wasRestored
     ? { firstAt: given.now, lastAt: given.now, content: '', isMissing: false }
@@ -106,22 +110,24 @@ function isOutdatedByPolicy({ history = {} }: WorkloadState, delivery: Delivery,
   return phase === 'Undone' || (phase === 'Progressing' && !isUnderWay(delivery));
 }
 
-/** Turns an open delivery back into a pending change, so that it is made again by the new means. */
-function deliverAgain(state: WorkloadState, { now }: Observed): WorkloadState {
+/** Turns the last delivery of these sources back into a pending change, so that it is made again. */
+export function deliverAgain(
+  state: WorkloadState,
+  names: readonly string[],
+  why: string,
+  { now }: Observed,
+): WorkloadState {
   const { delivery, pending } = state;
   if (!delivery) return state;
   const sources = { ...state.sources };
   const history = { ...pending?.history };
-  const unfinished = Object.entries(state.history ?? {}).filter(
-    ([source]) => state.verdicts?.[source]?.revertedBy !== 'rollback',
-  );
-  for (const [source, versions] of unfinished) {
+  for (const source of names) {
+    history[source] = [...recordedTimeline(state, source), ...(history[source] ?? [])];
     sources[source] = { ...UNDELIVERED, immutable: source in (delivery.cachedOn ?? {}) || undefined };
-    history[source] = [...versions, ...(history[source] ?? [])];
   }
   const known = mergeCauses(pending?.causes ?? [], delivery.causes);
-  const causes = unfinished.map(([source]) => known.find((cause) => cause.source === source) ?? { source });
-  const message = `on-change was edited, so the change to ${describeCauses(causes)} is delivered again.`;
+  const causes = names.map((source) => known.find((cause) => cause.source === source) ?? { source });
+  const message = `${why}, so the change to ${describeCauses(causes)} is delivered again.`;
   const wait = { reason: 'QuietPeriod' as const, message, since: now };
   return {
     ...state,

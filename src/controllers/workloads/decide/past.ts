@@ -11,9 +11,9 @@ const MOST_KEYS_NAMED = 3;
 export function deliveriesOf(state: WorkloadState): PastDelivery[] {
   const { delivery, past = [] } = state;
   if (!delivery || (isRollback(delivery) && !delivery.rollbackOf)) return past;
-  const { startedAt, action, causes, by, copies } = { ...delivery, ...delivery.rollbackOf };
+  const { startedAt, action, causes, by, copies, requests } = { ...delivery, ...delivery.rollbackOf };
   const outcome = delivery.phase === 'Succeeded' ? 'Delivered' : (deliveryCondition(state)?.reason ?? delivery.phase);
-  return [...past, { startedAt, action, causes, by, copies, outcome }];
+  return [...past, { startedAt, action, causes, by, copies, requests, outcome }];
 }
 
 /** What the record keeps of them when another delivery takes the last one's place. */

@@ -1,7 +1,7 @@
 // What becomes of changes to a workload's sources: they begin a delivery, wait, or turn out to need none.
 import { isRollback, isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { SECOND } from '../../../kube/clock.ts';
-import { ask, type NoticedChange, type Observed, Question, type Wait } from '../observe/observed.ts';
+import { ask, type NoticedChange, type Observed, Question, type TurnAnswer, type Wait } from '../observe/observed.ts';
 import { isHot } from '../policy/mode.ts';
 import { staysSuspended } from '../policy/policy.ts';
 import { withRestart } from './flapping.ts';
@@ -9,7 +9,7 @@ import { blockOf, firstClosedGate, withFailingPod } from './gates.ts';
 import { addToDelivery, beginDelivery } from './new-delivery.ts';
 import { notice } from './notice.ts';
 import { conditionFor } from './phases.ts';
-import { asPending, findSourceChanges, type SourceChange, type SourceChanges } from './source-changes.ts';
+import { asPending, contentOf, findSourceChanges, type SourceChange, type SourceChanges } from './source-changes.ts';
 import { targetOf } from './targets.ts';
 import { type Changes, findUndelivered, hasTemplateChanged, type Undelivered } from './undelivered.ts';
 
@@ -22,9 +22,10 @@ export interface Handled {
   needsFollowing?: true;
 }
 
-export function handleChanges(state: WorkloadState, observed: Observed): Handled {
+export function handleChanges(before: WorkloadState, given: Observed): Handled {
+  const found = findSourceChanges(before, given);
+  const { state, observed } = underRequest(before, found, given);
   const { template, policy, run } = observed;
-  const found = findSourceChanges(state, observed);
   const noticed = notice(state, found, observed);
   const cleared = { sources: found.delivered, pending: undefined, blocked: undefined };
   const settled = (next: WorkloadState): WorkloadState => ({ ...next, ...cleared, fingerprint: template.fingerprint });
@@ -39,51 +40,85 @@ export function handleChanges(state: WorkloadState, observed: Observed): Handled
     return { state: settled(next), requeueAfterMs: Infinity, needsFollowing: true };
   }
 
-  const wait = waitOf(finding.changes, state, noticed, observed);
-  if (!wait) return begin(state, finding.changes, found, noticed, observed);
+  const { wait, stages } = turnOf(finding.changes, state, noticed, observed);
+  if (!wait) return begin(state, finding.changes, found, { noticed, stages }, observed);
 
   // Each pinned source has its own target, so what holds one of them need not hold the others.
   const isHeld = ({ consumed }: SourceChange): boolean => wait.sources?.includes(consumed.name) ?? true;
   const [held, free] = [found.changes.filter(isHeld), found.changes.filter((change) => !isHeld(change))];
   const canSplit = free.length > 0 && held.every(({ consumed }) => targetOf(state, consumed.name, observed));
   const rest = canSplit ? findUndelivered(state, free, observed) : undefined;
-  if (rest?.is !== 'undelivered' || waitOf(rest.changes, state, noticed, observed))
-    return keepWaiting(state, found, noticed, { wait: withFailingPod(wait, finding.changes, observed) }, observed);
+  const turn = rest?.is === 'undelivered' ? turnOf(rest.changes, state, noticed, observed) : undefined;
+  if (rest?.is !== 'undelivered' || turn?.wait) {
+    const requeueAfterMs = Math.min(wait.requeueAfterMs ?? Infinity, turn?.wait?.requeueAfterMs ?? Infinity);
+    return keepWaiting(
+      state,
+      found,
+      noticed,
+      { wait: withFailingPod({ ...wait, requeueAfterMs }, finding.changes, observed) },
+      observed,
+    );
+  }
   const kept = Object.entries(found.undelivered).filter(([name]) => wait.sources?.includes(name));
   const delivered = { ...found.delivered, ...Object.fromEntries(kept) };
-  const begun = begin(state, rest.changes, { ...found, delivered }, noticed, observed);
+  const begun = begin(state, rest.changes, { ...found, delivered }, { noticed, stages: turn?.stages }, observed);
   const { pending } = keepWaiting(state, { ...found, changes: held }, noticed, { wait }, observed).state;
   return { ...begun, state: { ...begun.state, pending: pending && { ...pending, withTemplate: undefined } }, noticed };
 }
 
-/** What a delivery must wait for: first in the workload's own situation, and then among other workloads. */
-function waitOf(
-  changes: Undelivered,
+/** A request lapses when it expires or the content changes. While it stands, `notify` means a restart. */
+function underRequest(
   state: WorkloadState,
-  noticed: NoticedChange,
+  { changes }: SourceChanges,
   observed: Observed,
-): Wait | undefined {
-  const { action, consumed } = changes;
+): { state: WorkloadState; observed: Observed } {
+  const { pending } = state;
+  const { policy, serverNow } = observed;
+  if (!pending?.requested) return { state, observed };
+  if (pending.requested.until <= serverNow || pending.requested.content !== contentOf(changes, observed))
+    return { state: { ...state, pending: { ...pending, requested: undefined } }, observed };
+  const mode = policy.mode.action === 'notify' ? { action: 'restart' as const } : policy.mode;
+  return { state, observed: { ...observed, policy: { ...policy, mode } } };
+}
+
+/** What a delivery must wait for: first in the workload's own situation, and then among other workloads. */
+function turnOf(changes: Undelivered, state: WorkloadState, noticed: NoticedChange, observed: Observed): TurnAnswer {
+  const { action, consumed, causes } = changes;
   const closed = firstClosedGate({ changes, state, noticed, observed });
-  if (closed || action === 'notify') return closed ?? {};
-  const id = consumed.map(({ name }) => name).join();
-  if (observed.turns && !(id in observed.turns))
-    throw new Question({ id, action, consumed, waitingSince: noticed.firstAt });
-  return observed.turns?.[id];
+  if (closed || action === 'notify') return { wait: closed ?? {} };
+  if (!observed.turns || state.pending?.requested) return {};
+  const names = consumed.map(({ name }) => name);
+  const answer = observed.turns[names.join()];
+  if (answer) return answer;
+  const pinned = names.filter((name) => targetOf(state, name, observed));
+  throw new Question({
+    type: 'turn',
+    id: names.join(),
+    action,
+    consumed,
+    causes,
+    pinned,
+    waitingSince: noticed.firstAt,
+  });
 }
 
 function begin(
   state: WorkloadState,
   changes: Undelivered,
   { delivered }: SourceChanges,
-  noticed: NoticedChange,
+  { noticed, stages }: { noticed: NoticedChange; stages: TurnAnswer['stages'] },
   observed: Observed,
 ): Handled {
   const { now, settings, template } = observed;
   const action = changes.action === 'notify' ? 'none' : changes.action;
   if (isWorthListingPods(changes, observed)) ask(observed, 'pods');
   const next = beginDelivery(state, action, changes, delivered, observed);
-  const delivery = { ...next.delivery, seenAt: noticed.firstAt };
+  const delivery = {
+    ...next.delivery,
+    seenAt: noticed.firstAt,
+    stages: stages ? { ...next.delivery.stages, ...stages } : next.delivery.stages,
+    requests: state.pending?.requested && ['deliver' as const],
+  };
   return {
     state: {
       ...next,
@@ -143,7 +178,9 @@ function keepWaiting(
   const { now, template } = observed;
   const { why, requeueAfterMs = Infinity } = block ?? wait ?? {};
   const before = state.pending?.wait;
-  const pending = changes.length > 0 ? asPending(changes, state.pending?.seenAt ?? noticed?.firstAt ?? now) : undefined;
+  const pending =
+    changes.length > 0 ? asPending(changes, state.pending?.seenAt ?? noticed?.firstAt ?? now, observed) : undefined;
+  const failedCheck = why?.reason === 'CheckFailed' ? wait?.sources?.slice() : undefined;
   return {
     state: {
       ...state,
@@ -151,6 +188,8 @@ function keepWaiting(
       fingerprint: template.fingerprint,
       pending: pending && {
         ...pending,
+        requested: state.pending?.requested,
+        failedCheck: why ? failedCheck : state.pending?.failedCheck,
         withTemplate: hasTemplateChanged(state, observed) || undefined,
         wait: !why ? before : block ? undefined : conditionFor(why, before, now),
       },

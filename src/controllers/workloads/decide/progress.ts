@@ -41,8 +41,8 @@ export interface Trial {
   lacking: Pod[];
   updated: Pod[];
   /** Whether the pod, living or not, holds only what this delivery brings, and whether it may hold that. */
-  has(pod: Pod): boolean;
-  mayHave(pod: Pod): boolean;
+  has: (pod: Pod) => boolean;
+  mayHave: (pod: Pod) => boolean;
 }
 
 export function trialOf(state: WorkloadState, delivery: Delivery, observed: Observed): Trial {

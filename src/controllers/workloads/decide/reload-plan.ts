@@ -47,6 +47,14 @@ export function judgeReload(trial: Trial): Progress {
   return starting.length > 0 ? waitForPods(trial, starting, settings.workloads.rolloutTimeout) : { event: 'finished' };
 }
 
+/** When the pod was last told of this delivery, by the server's clock. Undefined until it has been, and has accepted. */
+export function reloadedAt(pod: Pod, delivery: Delivery, { now, serverNow }: Observed): number | undefined {
+  const { done, at, rejected } = progressOf(pod, delivery.id);
+  return done >= (delivery.action === 'refresh' ? NUDGES : FIRST_CALL_MADE) && !rejected
+    ? at + serverNow - now
+    : undefined;
+}
+
 function isGoingWell(progress: Progress): boolean {
   return progress.event === 'progressing' && (progress.why?.reason ?? 'Confirming') === 'Confirming';
 }

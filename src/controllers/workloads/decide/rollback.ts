@@ -14,8 +14,18 @@ import { formatMode, isHot } from '../policy/mode.ts';
 import { findTrouble, haveRecovered, HEALTH_RECHECK } from './blame.ts';
 import { followRollout, startOf } from './new-delivery.ts';
 import { pastAfter } from './past.ts';
+import { pauseOn } from './requests.ts';
 import { targetOf } from './targets.ts';
 import { goodVersionOf, withVerdicts } from './verdicts.ts';
+
+/** Pods may well be ready on a version that failed in one of these ways. */
+const LASTING_FAILURES: readonly (Failure['type'] | undefined)[] = [
+  'rejected',
+  'aborted',
+  'controller',
+  'alert',
+  'requested',
+];
 
 interface Planned {
   state: WorkloadState;
@@ -27,7 +37,8 @@ export function planRollback(state: WorkloadState, observed: Observed): Planned 
   const { delivery } = state;
   if (!delivery || policy.problems.length > 0 || refusal) return { state, requeueAfterMs: Infinity };
   const { failure } = delivery;
-  if (delivery.phase !== 'Failed' || !failure || !policy.rollsBack) return keepRolledBack(state, delivery, observed);
+  if (delivery.phase !== 'Failed' || !failure || !(policy.rollsBack || failure.type === 'requested'))
+    return keepRolledBack(state, delivery, observed);
 
   const changed = delivery.causes.map(({ source }) => source).filter((name) => !state.verdicts?.[name]?.revertedBy);
   const good = changed.flatMap((source) => {
@@ -35,7 +46,7 @@ export function planRollback(state: WorkloadState, observed: Observed): Planned 
     return version ? [[source, version.name] as const] : [];
   });
   const isPinned = changed.some((source) => pins?.sources[source]);
-  const noRollback = whyNoRollback(failure, isPinned, good.length > 0, observed);
+  const noRollback = whyNoRollback(delivery, isPinned, good.length > 0, observed);
   if (noRollback)
     return keepRolledBack(
       { ...state, delivery: { ...delivery, failure: { ...failure, noRollback } } },
@@ -54,16 +65,16 @@ export function planRollback(state: WorkloadState, observed: Observed): Planned 
 }
 
 function whyNoRollback(
-  failure: Failure,
+  delivery: Delivery,
   isPinned: boolean,
   hasGood: boolean,
   observed: Observed,
 ): Failure['noRollback'] {
-  if (failure.notBlamed) return 'not-blamed';
+  if (delivery.failure?.notBlamed) return 'not-blamed';
   if (observed.settings.dryRun) return 'dry-run';
   if (!isPinned) return 'not-pinned';
   if (!hasGood) return 'no-good-version';
-  return observed.pausedBy() ? 'paused' : undefined;
+  return pauseOn(delivery, observed) ? 'paused' : undefined;
 }
 
 function beginRollback(
@@ -77,20 +88,26 @@ function beginRollback(
   const lacked = [...failed.causes.map(({ source }) => source), ...Object.keys(state.history ?? {})];
   const canGoBack = lacked.every((source) => state.verdicts?.[source]?.revertedBy);
   const fingerprint = canGoBack && failed.previousFingerprint !== undefined ? failed.previousFingerprint : start.id;
-  const { causes, by, copies, seenAt, changedAt } = failed;
+  const { causes, by, copies, requests, seenAt, changedAt } = failed;
   const mode = isHot(action) ? failed.mode : undefined;
   return {
     ...state,
     fingerprint: action === 'restart' ? fingerprint || undefined : state.fingerprint,
-    delivery: { ...start, phase: 'RollingBack', causes, by, copies, seenAt, changedAt, mode },
+    delivery: { ...start, phase: 'RollingBack', causes, by, copies, requests, seenAt, changedAt, mode },
   };
 }
 
 /** A user's template is never edited, so what came with one is taken back in place, by replacing its pods. */
-function meansOfRollback({ action, mode, template }: Delivery, observed: Observed): Action {
-  if (isHot(action) && mode === formatMode(observed.policy.mode)) return action;
+function meansOfRollback({ action, mode, template, failure }: Delivery, observed: Observed): Action {
+  const { policy, rollout } = observed;
+  if (isHot(action) && (mode ?? formatMode(policy.mode)) === formatMode(policy.mode) && action === policy.mode.action)
+    return action;
+  // These pods are serving, and an eviction would take one away before its replacement is ready.
+  const isServing = failure?.type === 'alert' || failure?.type === 'requested';
+  const canRestart = policy.mode.action !== 'evict' && !rollout.isPromoted && !rollout.evictsBecause;
+  if (isServing && canRestart) return 'restart';
   // Once a Rollout has been promoted, an earlier template is a new release, which would stop at its first pause.
-  const isOursToUndo = action === 'restart' && template === observed.template.digest && !observed.rollout.isPromoted;
+  const isOursToUndo = action === 'restart' && template === observed.template.digest && !rollout.isPromoted;
   return isOursToUndo ? 'restart' : 'evict';
 }
 
@@ -113,7 +130,7 @@ function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Obse
   if (strays.length === 0) return { state, requeueAfterMs: Infinity };
 
   const failures = sources.map((source) => state.verdicts?.[source]?.bad?.failure.type);
-  const readyPodsClearIt = failures.every((type) => type !== 'rejected' && type !== 'aborted' && type !== 'controller');
+  const readyPodsClearIt = !failures.some((type) => LASTING_FAILURES.includes(type));
   const isCleared = readyPodsClearIt && strays.length === pods.length && haveRecovered(pods, 0, observed);
   if (isCleared || sources.some((source) => !targetOf(state, source, observed)))
     return { state: backToNewest(state, sources, observed), requeueAfterMs: 0 };
@@ -123,7 +140,7 @@ function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Obse
   const mustGo = trouble ? !trouble.notBlamed : !readyPodsClearIt && !isHot(observed.policy.mode.action);
   const isRollingBack = isRollback(delivery) && !isSettled(delivery);
   if (!mustGo || isRollingBack || observed.pausedBy()) return { state, requeueAfterMs: HEALTH_RECHECK };
-  const again = { ...delivery, action: 'evict' as const };
+  const again = { ...delivery, action: 'evict' as const, failure: undefined };
   const next = beginRollback(state, isRollback(delivery) ? again : { ...again, causes }, observed);
   return isRollback(delivery)
     ? { state: { ...next, delivery: { ...next.delivery, rollbackOf: delivery.rollbackOf } }, requeueAfterMs: Infinity }

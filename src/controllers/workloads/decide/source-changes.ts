@@ -64,7 +64,7 @@ export function differsFromRecord(state: WorkloadState, observed: Observed): boo
   return compareWithRecord(state, observed).changes.length > 0;
 }
 
-export function asPending(changes: readonly SourceChange[], seenAt: number): Pending {
+export function asPending(changes: readonly SourceChange[], seenAt: number, { key }: Observed): Pending {
   const history = changes.map(
     ({ consumed, sinceRecorded }) => [consumed.name, keepOldest(sinceRecorded.slice(1))] as const,
   );
@@ -72,7 +72,13 @@ export function asPending(changes: readonly SourceChange[], seenAt: number): Pen
     seenAt,
     causes: changes.map(({ consumed, keysEver }) => ({ source: consumed.name, keys: keysEver })),
     history: Object.fromEntries(history),
+    version: key.digest('version', ...history.flatMap(([name, versions]) => [name, versions.at(-1)?.digest ?? ''])),
   };
+}
+
+/** A digest of what these changes would deliver. */
+export function contentOf(changes: readonly SourceChange[], { key }: Observed): string {
+  return key.digest('content', ...changes.map(({ sinceRecorded }) => sinceRecorded.at(-1)?.digest ?? ''));
 }
 
 /** The second, by the server's clock, in which the last of these changes was made. */

@@ -10,6 +10,7 @@
 // to have. These outlast a delivery: a source stays rolled back while later changes to the others succeed.
 import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { type NoticedChange, type Observed, Question, recordedClasses } from '../observe/observed.ts';
+import { checksToKeep } from './check.ts';
 import { type CopyEffect, planCopies } from './copies.ts';
 import { blockOf } from './gates.ts';
 import { followDelivery } from './judge.ts';
@@ -17,8 +18,10 @@ import { adopt, afterOutsideEdits, isWaitingForRevision } from './outside-edits.
 import { handleChanges } from './pending.ts';
 import { conditionFor } from './phases.ts';
 import type { PodEffect } from './progress.ts';
+import { answerRequests } from './requests.ts';
 import { planRollback } from './rollback.ts';
 import { learnFromRollout } from './rolled-out.ts';
+import { judgeTrial } from './stages.ts';
 import type { Undelivered } from './undelivered.ts';
 import { earnGoodVersions } from './verdicts.ts';
 
@@ -52,11 +55,12 @@ function decide(before: WorkloadState, observed: Observed): Step {
   if (unreadable) return rest({ ...before, blocked: conditionFor(unreadable, before.blocked, observed.now) });
   if (isWaitingForRevision(before, observed)) return rest(before);
 
-  // 1. Take in what others have done: a restore, a new template, an undo, an edit to on-change.
+  // 1. Take in what others have done: a restore, a new template, an undo, an edit to on-change, a request.
   const edited = afterOutsideEdits(before, observed);
+  const requested = answerRequests(edited.state, edited.observed);
 
   // 2. Follow the last delivery, by what its pods show.
-  const followed = followDelivery(edited.state, edited.observed);
+  const followed = followDelivery(requested, edited.observed);
 
   // 3. Deliver what has changed since, or say what that waits for.
   const changed = handleChanges(followed.state, edited.observed);
@@ -67,10 +71,9 @@ function decide(before: WorkloadState, observed: Observed): Step {
   const begun = changed.begun ? { ...changed, state } : planRollback(state, observed);
   const hasBegun = begun.state.delivery?.id !== followed.state.delivery?.id;
 
-  // 5. Note what pods have shown to work.
-  const learned = hasBegun
-    ? rest(begun.state)
-    : earnGoodVersions(learnFromRollout(begun.state, before, observed), observed);
+  // 5. Note what pods have shown to work, for later stages and for a rollback.
+  const tried = hasBegun ? rest(begun.state) : judgeTrial(begun.state, observed);
+  const learned = hasBegun ? tried : earnGoodVersions(learnFromRollout(tried.state, before, observed), observed);
 
   // 6. Make the copies agree with all that. Pods are touched only once they do, since replacements will read them.
   const writes = writesFor(learned.state, hasBegun, observed);
@@ -80,7 +83,7 @@ function decide(before: WorkloadState, observed: Observed): Step {
   const untilClassesSettle = Object.values(observed.classes ?? {}).map(
     ({ settlesAt }) => settlesAt - observed.serverNow,
   );
-  const parts = [followed, changed, begun, learned, copies].map(({ requeueAfterMs }) => requeueAfterMs);
+  const parts = [followed, changed, begun, tried, learned, copies].map(({ requeueAfterMs }) => requeueAfterMs);
   return {
     state: copies.state,
     effects: [...copies.effects, ...writes, ...podEffects],
@@ -109,6 +112,7 @@ function withObserved(state: WorkloadState, observed: Observed): WorkloadState {
     template: template.digest,
     spec: template.spec,
     classes: recordedClasses(observed),
+    checks: checksToKeep(state, observed),
     patterns,
     warned,
   };

@@ -56,7 +56,8 @@ export function findUndelivered(state: WorkloadState, all: readonly SourceChange
     lacked.length > 0
       ? { is: 'undelivered', changes: byMeansOf(rollout, chooseAction(lacked, state, observed)) }
       : { is: 'nothing' };
-  if (changes.length === 0 || policy.mode.action === 'rerun') return deliver(differing);
+  if (changes.length === 0 || policy.mode.action === 'rerun' || (state.pending?.requested && differing.length > 0))
+    return deliver(differing);
 
   const predatesRewrite = ({ consumed }: SourceChange): boolean =>
     (consumed.state?.writtenAt ?? 0) <= (rewrittenAt ?? -1);

@@ -57,7 +57,11 @@ export function goodVersionOf(state: WorkloadState, source: string, observed: Ob
  */
 export function beforeNextChange(state: WorkloadState, observed: Observed): WorkloadState {
   const { pins, template, serverNow } = observed;
-  const promoted = withVerdicts(state, Object.keys(state.verdicts ?? {}), ({ candidate, ...verdict }) =>
+  // The change may have come before knockon had looked at the pods, as when it was down.
+  const hasWorked = Object.values(state.verdicts ?? {}).some(({ good, candidate }) => good ?? candidate);
+  const isUnseen = pins && !hasWorked && state.template === template.digest;
+  const seen = isUnseen ? earnGoodVersions(state, observed).state : state;
+  const promoted = withVerdicts(seen, Object.keys(seen.verdicts ?? {}), ({ candidate, ...verdict }) =>
     candidate && (serverNow >= candidate.since + soakOf(observed) || verdict.good?.spec !== candidate.spec)
       ? { ...verdict, good: candidate }
       : verdict,

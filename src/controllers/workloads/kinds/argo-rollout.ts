@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { KubeObject } from '../../../kube/objects.ts';
 import { defineResource, deployments, groupOf } from '../../../kube/resources.ts';
 import type { RolloutPhase } from '../../../kube/rollout.ts';
-import { groupKindOf, type WorkloadKind } from './kind.ts';
+import { groupKindOf, mostUnavailable, type WorkloadKind } from './kind.ts';
 
 export const rollouts = defineResource<KubeObject & { spec?: unknown; status?: unknown }>(
   'argoproj.io/v1alpha1',
@@ -25,7 +25,12 @@ const rolloutSchema = z.object({
       selector: lenient(z.looseObject({})),
       strategy: lenient(
         z.object({
-          canary: lenient(z.object({ steps: lenient(z.array(z.object({ pause: lenient(z.looseObject({})) }))) })),
+          canary: lenient(
+            z.object({
+              maxUnavailable: lenient(z.union([z.int(), z.string()])),
+              steps: lenient(z.array(z.object({ pause: lenient(z.looseObject({})) }))),
+            }),
+          ),
           blueGreen: lenient(z.object({ autoPromotionEnabled: lenient(z.boolean()) })),
         }),
       ),
@@ -75,6 +80,7 @@ export const argoRollout: WorkloadKind = {
         observedGeneration: Number(ref ? status?.workloadObservedGeneration : status?.observedGeneration) || 0,
         replicas: spec?.replicas ?? 1,
         readyReplicas: status?.readyReplicas ?? 0,
+        podsAtRisk: spec?.strategy?.blueGreen ? 0 : mostUnavailable(spec?.strategy?.canary, spec?.replicas ?? 1),
         minReadySeconds: spec?.minReadySeconds,
         stopsOldPodFirst: false,
         aborted: status?.abort,

@@ -13,10 +13,19 @@ export const daemonSet: WorkloadKind<Stored<DaemonSet>> = {
     const { phase, observedGeneration, replicas } = daemonSetRollout({ spec, status });
     const surges = parseInt(String(spec?.updateStrategy?.rollingUpdate?.maxSurge ?? 0)) > 0;
     const readyReplicas = status?.numberReady ?? 0;
+    // A pod that is lost leaves its node without any, so no DaemonSet is safe to try a change on.
     return {
       template: spec?.template,
       selector: spec?.selector,
-      rollout: { phase, observedGeneration, replicas, readyReplicas, minReadySeconds: spec?.minReadySeconds, stopsOldPodFirst: !surges },
+      rollout: {
+        phase,
+        observedGeneration,
+        replicas,
+        readyReplicas,
+        podsAtRisk: replicas,
+        minReadySeconds: spec?.minReadySeconds,
+        stopsOldPodFirst: !surges,
+      },
     };
   },
 };

@@ -3,7 +3,7 @@ import type { Stored } from '../../../kube/objects.ts';
 import { deployments } from '../../../kube/resources.ts';
 import { deploymentRollout } from '../../../kube/rollout.ts';
 import { shorten } from '../../../kube/wording.ts';
-import type { WorkloadKind } from './kind.ts';
+import { mostUnavailable, type WorkloadKind } from './kind.ts';
 
 export const deployment: WorkloadKind<Stored<Deployment>> = {
   resource: deployments,
@@ -24,6 +24,8 @@ export const deployment: WorkloadKind<Stored<Deployment>> = {
         observedGeneration,
         replicas,
         readyReplicas: status?.readyReplicas ?? 0,
+        podsAtRisk:
+          spec?.strategy?.type === 'Recreate' ? replicas : mostUnavailable(spec?.strategy?.rollingUpdate, replicas),
         minReadySeconds: spec?.minReadySeconds,
         cannotCreatePods: refusal && shorten(refusal, 300),
         stopsOldPodFirst: spec?.strategy?.type === 'Recreate',

@@ -13,6 +13,8 @@ export interface RolloutStatus {
   observedGeneration: number;
   replicas: number;
   readyReplicas: number;
+  /** How many ready pods a rollout takes away if its new pods never turn ready. Absent: one. */
+  podsAtRisk?: number | undefined;
   /** How long a pod must have been ready before its controller would replace the next. */
   minReadySeconds?: number | undefined;
   /** Whether an old pod is gone from its node before its replacement starts there. */
@@ -127,4 +129,17 @@ export function restartRaisesGeneration({ described }: WorkloadKind): boolean {
 
 export function runsToCompletion(kind: WorkloadKind): boolean {
   return kind.nextJob !== undefined;
+}
+
+/** A percentage is rounded down. With no surge either, one pod goes all the same. */
+export function mostUnavailable(
+  {
+    maxUnavailable = '25%',
+    maxSurge,
+  }: Partial<Record<'maxUnavailable' | 'maxSurge', number | string | undefined>> = {},
+  replicas: number,
+): number {
+  const count = parseInt(String(maxUnavailable)) || 0;
+  const pods = String(maxUnavailable).endsWith('%') ? Math.floor((count * replicas) / 100) : count;
+  return Math.max(pods, Number(parseInt(String(maxSurge)) === 0));
 }

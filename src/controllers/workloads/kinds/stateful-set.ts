@@ -17,7 +17,15 @@ export const statefulSet: WorkloadKind<Stored<StatefulSet>> = {
     return {
       template: spec?.template,
       selector: spec?.selector,
-      rollout: { phase, observedGeneration, replicas, readyReplicas, minReadySeconds: spec?.minReadySeconds, stopsOldPodFirst: true, firstUpdatedOrdinal },
+      rollout: {
+        phase,
+        observedGeneration,
+        replicas,
+        readyReplicas,
+        minReadySeconds: spec?.minReadySeconds,
+        stopsOldPodFirst: true,
+        firstUpdatedOrdinal,
+      },
     };
   },
 };

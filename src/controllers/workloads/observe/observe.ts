@@ -1,6 +1,6 @@
 // Gathers what `step` decides on, from the operator's caches or from a command's snapshot.
 import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
-import { pauseHolding } from '../../../delivery/pause.ts';
+import { isAllowed, pauseHolding } from '../../../delivery/pause.ts';
 import { hasEnded, listPods, type OwnedPod, type PodReader } from '../../../delivery/pods.ts';
 import type { View } from '../../../engine/view.ts';
 import type { Client } from '../../../kube/client.ts';
@@ -68,7 +68,8 @@ export async function observe(
     consumption,
     classes: csi?.classes,
     patterns: patterns.length > 0 ? key.digest('patterns', ...patterns) : undefined,
-    pausedBy: () => pauseHolding(view, namespace),
+    pausedBy: (request) => (request && isAllowed(view, uid, request) ? undefined : pauseHolding(view, namespace)),
+    requests: workload.requests,
     launchedJob: job?.run && { name: job.metadata.name, phase: job.run.phase },
   };
 }

@@ -3,7 +3,8 @@ import type { OwnedPod } from '../../../delivery/pods.ts';
 import type { Noticed } from '../../../delivery/quiet.ts';
 import type { Cause } from '../../../delivery/record.ts';
 import type { Explanation } from '../../../delivery/workload-state/reasons.ts';
-import type { Action, ClassObject } from '../../../delivery/workload-state/state.ts';
+import type { Requests } from '../../../delivery/workload-state/requests.ts';
+import type { Action, CheckResult, ClassObject, Delivery } from '../../../delivery/workload-state/state.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
 import type { DigestKey } from '../../../sources/key.ts';
 import type { ClassMetadata } from '../../../sources/metadata.ts';
@@ -38,8 +39,11 @@ export interface Observed extends Answers {
   consumption: readonly Consumed[];
   /** A digest of the patterns by which sources are matched. */
   patterns: string | undefined;
-  /** Why deliveries are paused, if they are. Only a workload that asks is woken when that changes. */
-  pausedBy: () => string | undefined;
+  /** Why deliveries are paused, if they are and this request may not pass. Only a workload that asks is woken when that changes. */
+  pausedBy: (request?: string) => string | undefined;
+  requests?: Requests | undefined;
+  /** Prometheus is polled only for as long as some workload calls this. */
+  alerts?: (() => Alerts) | undefined;
   /** What the last step noticed. It is kept only in memory: without it a quiet period begins again. */
   noticed?: NoticedChange | undefined;
 
@@ -84,6 +88,14 @@ export interface ObservedClass {
   settlesAt: number;
 }
 
+export interface Alerts {
+  /** When the request that this answers was sent. */
+  askedAt: number;
+  /** Every alert that has a rule, with its instances that are pending or firing. */
+  byName: Map<string, { namespace: string | undefined; isFiring: boolean; activeAt: number }[]>;
+  problem?: string;
+}
+
 /** Why a change is not delivered yet. A wait with no explanation is too short to be worth a write. */
 export interface Wait {
   why?: Explanation | undefined;
@@ -93,7 +105,7 @@ export interface Wait {
   sources?: readonly string[] | undefined;
 }
 
-/** Facts that cost a request, or a place in a line. They are absent until `step` has asked for them. */
+/** Facts that cost a request, a Job, or a place under the cap. They are absent until `step` has asked for them. */
 export interface Answers {
   pods?: readonly Pod[];
   /** For each pod of the namespace that is on a node: the sources that it uses. */
@@ -101,19 +113,41 @@ export interface Answers {
   /** The ids of the workload's ReplicaSets or ControllerRevisions. */
   revisions?: readonly string[];
   /** What a delivery must wait for among other workloads, by the `id` of the question. */
-  turns?: Readonly<Record<string, Wait | undefined>>;
+  turns?: Readonly<Record<string, TurnAnswer>> | undefined;
+  /** How far each check has got, likewise. Where either is absent, as in a prediction, `step` does not ask. */
+  checks?: Readonly<Record<string, CheckAnswer>> | undefined;
 }
 
 export interface TurnRequest {
+  type: 'turn';
   id: string;
   action: Action;
   consumed: readonly Consumed[];
+  causes: readonly Cause[];
+  /** The sources among them that can be held back while the others go. */
+  pinned: readonly string[];
   waitingSince: number;
 }
 
+export type StageMark = NonNullable<Delivery['stages']>[string];
+
+export interface TurnAnswer {
+  wait?: Wait | undefined;
+  stages?: Delivery['stages'];
+}
+
+export interface CheckRequest {
+  type: 'check';
+  id: string;
+  /** The copy to read in place of a source, by the source's name. */
+  copies: ReadonlyMap<string, string>;
+}
+
+export type CheckAnswer = CheckResult | { job: string; cannotRun?: string };
+
 /** Thrown inside `step`, which returns it. `step` is then called again, on the same state, with the answer. */
 export class Question extends Error {
-  readonly about: 'pods' | 'sourceUsers' | 'revisions' | TurnRequest;
+  readonly about: 'pods' | 'sourceUsers' | 'revisions' | TurnRequest | CheckRequest;
 
   constructor(about: Question['about']) {
     super();

@@ -58,8 +58,10 @@ export async function observePins(
     const keys = keysToCopy(consumed, template.references);
     const newest = newestVersion(readers.sources.key, workload.metadata.uid, consumed, keys);
     const { good, candidate } = state?.verdicts?.[name] ?? {};
+    // Only a request for a rollback needs to know what that one holds.
+    const before = workload.requests?.rollback && state?.delivery?.goodBefore?.[name];
     const versions = new Map(newest ? [[newest.name, newest]] : []);
-    for (const copy of [bound?.name, state?.targets?.[name], good?.copy, candidate?.copy]) {
+    for (const copy of [bound?.name, state?.targets?.[name], good?.copy, candidate?.copy, before]) {
       const version = copy && !versions.has(copy) && existing.has(copy) && (await readCopy(copy, consumed, readers));
       if (version) versions.set(copy, version);
     }
@@ -158,7 +160,7 @@ async function findOutdated(
   for (const copy of state && !missing && keys.length > 0 ? copies : []) {
     const held = await digestsOfCopy(copy.name, consumed, readers);
     const copied = keys.filter((key) => held?.keys?.includes(key) ?? true);
-    if (held && copied.some((key) => held.digests.get(key) !== state?.digests.get(key))) 
+    if (held && copied.some((key) => held.digests.get(key) !== state?.digests.get(key)))
       outdated.push({ name: copy.name, consumed, ignoredKeys: keys });
   }
   return outdated;

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { compareClaims, Line } from './line.ts';
 
 const claims = fc
-  .record({ name: fc.constantFrom(...'abcdef'), urgent: fc.boolean(), mayBeFix: fc.boolean(), since: fc.nat(3) })
+  .record({ name: fc.constantFrom(...'abcdef'), mayBeFix: fc.boolean(), since: fc.nat(3) })
   .map(({ name, ...claim }) => ({
     ...claim,
     workload: { metadata: { name, uid: name }, kind: { resource: { kind: 'Deployment' } } },
@@ -18,7 +18,9 @@ test('the line is always in the order that sorting would give', () => {
       waiting[joins ? 'set' : 'delete'](claim.workload.metadata.uid, claim);
       const sorted = [...waiting.values()].sort(compareClaims);
       expect(line.first(Infinity, () => true)).toEqual(sorted);
-      expect(line.first(2, ({ urgent }) => !urgent)).toEqual(sorted.filter(({ urgent }) => !urgent).slice(0, 2));
+      expect(line.first(2, ({ mayBeFix }) => !mayBeFix)).toEqual(
+        sorted.filter(({ mayBeFix }) => !mayBeFix).slice(0, 2),
+      );
     }
   });
   fc.assert(property, { seed: 1 });

@@ -4,7 +4,6 @@ import type { Workload } from '../workload.ts';
 /** A workload's place in the line. */
 export interface Claim {
   workload: Workload;
-  urgent: boolean;
   /** Its last rollout has not finished, so this one may be the fix. */
   mayBeFix: boolean;
   since: number;
@@ -14,7 +13,6 @@ export function compareClaims(a: Claim, b: Claim): number {
   const name = ({ workload: { metadata, kind } }: Claim): string =>
     `${keyOf(metadata)} ${kind.resource.kind} ${metadata.uid}`;
   return (
-    Number(b.urgent) - Number(a.urgent) ||
     Number(b.mayBeFix) - Number(a.mayBeFix) ||
     a.since - b.since ||
     Number(name(a) > name(b)) - Number(name(a) < name(b))

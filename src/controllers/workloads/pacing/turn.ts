@@ -1,54 +1,85 @@
-// What other workloads make a delivery wait for: `after`, a rollout that failed on the same source, and the cap.
+// What other workloads make a delivery wait for: `after`, a failure on the same source, its stage, and the cap.
 import { isResumed, resumeCommandFor } from '../../../delivery/pause.ts';
+import type { Cause } from '../../../delivery/record.ts';
 import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
+import { SECOND } from '../../../kube/clock.ts';
 import { compareText } from '../../../kube/ordering.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
 import { sourceName } from '../../../sources/reference.ts';
 import { soakOf } from '../decide/blame.ts';
 import { isUrgent, waitFor } from '../decide/gates.ts';
 import { hasArrived } from '../decide/phases.ts';
-import { differsFromRecord } from '../decide/source-changes.ts';
+import { differsFromRecord, findSourceChanges } from '../decide/source-changes.ts';
+import { isStaged } from '../decide/stages.ts';
 import { asManaged, type Managed, stateOf } from '../managed.ts';
 import { observe, type Surroundings } from '../observe/observe.ts';
-import type { TurnRequest, Wait } from '../observe/observed.ts';
+import type { StageMark, TurnAnswer, TurnRequest, Wait } from '../observe/observed.ts';
 import { failedOn, usesRolloutSlot, type Workload } from '../workload.ts';
 import { shortName } from './order.ts';
 import type { RolloutCap } from './rollout-cap.ts';
+import type { Stages } from './stages.ts';
 
-interface Turn extends TurnRequest {
-  workload: Workload;
+/** Sources that were written this close together belong to one deploy. */
+const SAME_DEPLOY = 10 * SECOND;
+
+interface Turn extends TurnRequest, Managed {
   state: WorkloadState | undefined;
   predecessors: readonly Managed[];
 }
 
-/** Undefined if the delivery may begin now, in which case it has taken its place under the cap. */
-export async function waitForTurn(
-  turn: Turn,
-  surroundings: Surroundings,
-  cap: RolloutCap | undefined,
-): Promise<Wait | undefined> {
+export interface Pacers {
+  cap: RolloutCap | undefined;
+  stages: Stages | undefined;
+}
+
+/** If the answer has no wait, the delivery may begin now, and has taken its place under the cap. */
+export async function waitForTurn(turn: Turn, surroundings: Surroundings, pacers: Pacers): Promise<TurnAnswer> {
   const { workload, state, action, waitingSince, predecessors } = turn;
   for (const other of surroundings.settings.dryRun ? [] : predecessors) {
     if (!(await hasFinished(other, surroundings)))
-      return waitFor(turn, 'After', `${shortName(other.workload)} has not finished its own delivery`);
+      return { wait: waitFor(turn, 'After', `${shortName(other.workload)} has not finished its own delivery`) };
   }
-  if (!cap || !usesRolloutSlot(action)) return undefined;
+  const staged = pacers.stages ? askForStages(turn, surroundings, pacers.stages) : {};
+  const cap = usesRolloutSlot(action) ? pacers.cap : undefined;
 
-  // This is why a bad shared source breaks as many rollouts as the cap allows, and no more.
-  for (const consumed of turn.consumed.filter(({ name }) => !state?.verdicts?.[name]?.bad)) {
-    const failed = await findFailureOn(consumed, surroundings);
-    const wait =
-      failed && waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', describeFailure(failed, consumed, workload));
-    if (wait) return { ...wait, sources: [consumed.name] };
+  const mayBeHeld = (consumed: Consumed): boolean =>
+    (isStaged(consumed, surroundings) || (cap !== undefined && !isUrgent(consumed))) &&
+    !state?.verdicts?.[consumed.name]?.bad;
+  for (const consumed of turn.consumed.filter(mayBeHeld)) {
+    const failed = await findFailureOn(consumed, turn, surroundings);
+    if (failed) return { wait: heldBy(failed, consumed, turn) };
   }
+  if (staged.wait || !cap || turn.consumed.some(isUrgent)) return staged;
 
-  const claim = {
-    workload,
-    urgent: turn.consumed.some(isUrgent),
-    mayBeFix: !isSettled(state?.delivery),
-    since: waitingSince,
-  };
-  return cap.admit(claim) ? undefined : waitFor(turn, 'RolloutCap', `at most ${cap.limit} rollouts may run at once`);
+  const full = cap.admit({ workload, mayBeFix: !isSettled(state?.delivery), since: waitingSince });
+  return full ? { wait: waitFor(turn, 'RolloutCap', full) } : staged;
+}
+
+function askForStages(turn: Turn, surroundings: Surroundings, stages: Stages): TurnAnswer {
+  const { workload, consumed, pinned } = turn;
+  const { replicas, readyReplicas } = workload.rollout;
+  // A workload that is down has nothing to lose, and the change may be its fix.
+  if (replicas > 0 && readyReplicas === 0 && !consumed.some(({ name }) => turn.state?.verdicts?.[name]?.bad)) return {};
+  const staged = consumed.filter((each) => isStaged(each, surroundings));
+  const stagedAt = Math.max(...staged.map(({ state }) => state?.writtenAt ?? 0));
+  const cannotWait = (each: Consumed): boolean =>
+    isUrgent(each) || stages.isShared(workload, each) || (each.state?.writtenAt ?? 0) > stagedAt + SAME_DEPLOY;
+  // A rotation does not wait for a ConfigMap's stage. If that is not pinned, it comes along.
+  const isHurried = consumed.some((each) => !staged.includes(each) && cannotWait(each));
+  const marks: Record<string, StageMark> = {};
+  for (const each of staged.filter(({ name }) => !isHurried || pinned.includes(name))) {
+    const answer = stages.ask(turn, each);
+    if ('waitsFor' in answer) {
+      const wait = waitFor({ consumed: [each] }, 'Stage', answer.waitsFor);
+      return {
+        wait: isHurried
+          ? { ...wait, sources: staged.map(({ name }) => name).filter((name) => pinned.includes(name)) }
+          : wait,
+      };
+    }
+    if (answer.mark) marks[each.name] = answer.mark;
+  }
+  return Object.keys(marks).length > 0 ? { stages: marks } : {};
 }
 
 /** It is judged by its sources and not by its record alone, since it may not have been reconciled yet. */
@@ -62,32 +93,55 @@ async function hasFinished(managed: Managed, surroundings: Surroundings): Promis
   return !differsFromRecord(state, await observe(managed, state, surroundings)) && isDone && !pending;
 }
 
-async function findFailureOn(consumed: Consumed, surroundings: Surroundings): Promise<Workload | undefined> {
-  const { source, state } = consumed;
-  const failed = [...surroundings.watches.values()].flatMap((watch) =>
-    surroundings.view.list(watch, { term: failedOn(source) }),
-  );
-  if (failed.length === 0 || isResumed(surroundings.view, source, state?.version)) return undefined;
+/** Only a failure in the workload's own namespace counts, or in the source's. */
+async function findFailureOn(
+  consumed: Consumed,
+  turn: Turn,
+  surroundings: Surroundings,
+): Promise<Workload | undefined> {
+  const { view, watches, now } = surroundings;
+  const namespaces = [turn.workload.metadata.namespace, consumed.source.namespace];
+  const failed = [...watches.values()]
+    .flatMap((watch) => view.list(watch, { term: failedOn(consumed.source) }))
+    .filter(({ metadata }) => namespaces.includes(metadata.namespace) && metadata.uid !== turn.workload.metadata.uid);
+  if (failed.length === 0 || isResumed(view, consumed, now)) return undefined;
+  const cause = turn.causes.find(({ source }) => source === consumed.name);
   for (const workload of failed.sort((a, b) => compareText(shortName(a), shortName(b)))) {
-    if (await failureStands(workload, consumed, surroundings)) return workload;
+    if (await failureStands(workload, consumed, cause, surroundings)) return workload;
   }
   return undefined;
 }
 
-/** Once the source has changed again a failure says nothing about it, but the workload that failed tries it first. */
-async function failureStands(failed: Workload, consumed: Consumed, surroundings: Surroundings): Promise<boolean> {
+/** A failure stands for the write that caused it, and for the keys that it failed on until those change again. */
+async function failureStands(
+  failed: Workload,
+  consumed: Consumed,
+  cause: Cause | undefined,
+  surroundings: Surroundings,
+): Promise<boolean> {
   const managed = asManaged(failed, surroundings.view, surroundings);
   const state = managed && stateOf(managed);
-  const bad = state?.verdicts?.[sourceName(consumed.source, failed.metadata.namespace)]?.bad;
-  if (!managed || !state || !bad) return false;
-  if ((consumed.state?.writtenAt ?? 0) <= bad.changedAt) return true;
-  // Don't wait on one that is itself waiting: it may be waiting on us, and that would deadlock.
-  if (state.pending ?? state.blocked) return false;
-  return differsFromRecord(state, await observe(managed, state, surroundings));
+  if (!managed || !state) return false;
+  const name = sourceName(consumed.source, failed.metadata.namespace);
+  const writtenAt = consumed.state?.writtenAt ?? 0;
+  const { pending, delivery, blocked } = state;
+  if (pending?.failedCheck?.includes(name)) return writtenAt <= (pending.history[name]?.at(-1)?.since ?? 0);
+  const bad = state.verdicts?.[name]?.bad;
+  if (!bad) return false;
+  const { changes } = findSourceChanges(state, await observe(managed, state, surroundings));
+  // Under a cap, the workload that failed tries the next change first. Stages see to that themselves.
+  if (changes.some((change) => change.consumed.name === name && !change.reverted))
+    return !isStaged(consumed, surroundings) && !pending && !blocked;
+  const failedKeys = delivery?.causes.find(({ source }) => source === name)?.keys;
+  return writtenAt <= bad.changedAt || (cause?.keys?.some((key) => failedKeys?.includes(key) ?? true) ?? true);
 }
 
-function describeFailure(failed: Workload, { source }: Consumed, waiting: Workload): string {
+function heldBy(failed: Workload, consumed: Consumed, { workload, pinned }: Turn): Wait {
   const { namespace } = failed.metadata;
-  const where = namespace === waiting.metadata.namespace ? '' : ` in namespace ${namespace}`;
-  return `the rollout of ${shortName(failed)}${where} failed with it. Fix the source or that workload, or deliver the change anyway with "${resumeCommandFor(source)}"`;
+  const where = namespace === workload.metadata.namespace ? '' : ` in namespace ${namespace}`;
+  const exposed = pinned.includes(consumed.name)
+    ? ''
+    : ' It is not pinned here, so mounted files, restarted containers and new pods get it all the same.';
+  const what = `the rollout of ${shortName(failed)}${where} failed with it.${exposed} Fix the source or that workload, or deliver the change anyway with "${resumeCommandFor(consumed.source)}"`;
+  return { ...waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', what), sources: [consumed.name] };
 }

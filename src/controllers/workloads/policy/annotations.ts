@@ -1,3 +1,4 @@
+import { split } from 'shlex';
 import { quietFor } from '../../../delivery/quiet.ts';
 import { parseDuration } from '../../../kube/durations.ts';
 import { isObjectName } from '../../../kube/objects.ts';
@@ -19,6 +20,9 @@ import { defaultsFor } from './origins.ts';
 import { type Annotated, MOST_LIST_ENTRIES, type Policy, policyFollowing, PREFIX, quoted } from './policy.ts';
 import { reloaderExcludes, reloaderPolicy } from './reloader.ts';
 import { wavePolicy } from './wave.ts';
+
+const MOST_ALERTS = 20;
+const LONGEST_COMMAND = 4000;
 
 /** Gives undefined for a workload that has not opted in. It never throws: what is wrong is in the policy. */
 export function policyOf(workload: Annotated, settings: WorkloadSettings): Policy | undefined {
@@ -93,10 +97,26 @@ export function policyOf(workload: Annotated, settings: WorkloadSettings): Polic
     policy.rollsBack = /rollback/i.test(text);
     if (policy.rollsBack && !policy.pin.includes('ConfigMap')) policy.pin = ['ConfigMap', ...policy.pin];
   });
-  if (policy.pin.length > 0 && policy.mode.action === 'notify')
-    policy.problems.push(
-      `${PREFIX}pin and on-failure: rollback cannot be used with on-change: notify, since a pod that you replace would get the old content again.`,
-    );
+  const saysNothing = !read('on-failure')?.trim() && !/^\s*none\s*$/i.test(read('pin') ?? '');
+  const canRollBack = policy.mode.action !== 'notify' && workload.kind.revisions !== 'none' && !workload.kind.described;
+  if (saysNothing && canRollBack && settings.rollbackExcept?.includes(workload.namespace) === false) {
+    policy.pinsByDefault = policy.pin.length === 0;
+    policy.rollsBack = true;
+    policy.pin = [...new Set(['ConfigMap' as const, ...policy.pin])];
+  }
+  readOne('check', (text) => {
+    const command = splitCommand(text);
+    if (typeof command === 'string') return command;
+    policy.check = { command, container: read('check-container')?.trim() || undefined };
+  });
+  if (read('check-container')?.trim() && !read('check')?.trim())
+    policy.warnings.push(`${PREFIX}check-container does nothing without ${PREFIX}check.`);
+  readOne('fail-on-alerts', (text) => {
+    const names = text.split(/[,\n]/).flatMap((name) => name.trim() || []);
+    if (!settings.prometheus) return 'knockon has no Prometheus to ask. Have it run with --prometheus-url';
+    if (names.length > MOST_ALERTS) return `it may name at most ${MOST_ALERTS} alerts`;
+    policy.failOnAlerts = names;
+  });
   readOne('window', (text) => {
     const window = parseWindow(text);
     if ('problem' in window) return window.problem;
@@ -110,6 +130,19 @@ export function policyOf(workload: Annotated, settings: WorkloadSettings): Polic
   policy.warnings.push(...warnings);
 
   return fitToKind(keepToNamespace(policy, workload.namespace, settings), workload);
+}
+
+/** The words of a command, or what is wrong with it. */
+function splitCommand(text: string): string[] | string {
+  if (text.length > LONGEST_COMMAND) return `it may have at most ${LONGEST_COMMAND} characters`;
+  if (text.trimStart().startsWith('[')) return 'it must be written as words, like nginx -t, and not as a list';
+  try {
+    const words = split(text);
+    const needsShell = words.some((word) => /^(&&|\|\|?|;|\d?[<>]{1,2}(&\d|\/.*)?)$/.test(word));
+    return needsShell ? "it is run with no shell. Write it like sh -c 'a && b'" : words;
+  } catch {
+    return 'a quote in it is not closed';
+  }
 }
 
 function ownPolicy(onChange: string, label: string): Policy | undefined {
@@ -173,8 +206,8 @@ function fitToKind(policy: Policy, { kind }: Annotated): Policy {
       ? []
       : [`${PREFIX}on-change on a ${kind.resource.kind} must be restart, which runs it again, or never.`];
   const unused =
-    policy.pin.length > 0 || policy.soak
-      ? [`${PREFIX}pin, on-failure and soak do nothing on a ${kind.resource.kind}.`]
+    policy.pin.length > 0 || policy.soak || policy.failOnAlerts.length > 0
+      ? [`${PREFIX}pin, on-failure, fail-on-alerts and soak do nothing on a ${kind.resource.kind}.`]
       : [];
   return {
     ...policy,
@@ -182,6 +215,7 @@ function fitToKind(policy: Policy, { kind }: Annotated): Policy {
     rollsBack: false,
     warnings: [...policy.warnings, ...unused],
     mode: { action: 'rerun' },
+    failOnAlerts: [],
     problems: [...policy.problems, ...problems],
   };
 }

@@ -24,7 +24,13 @@ export function pinnedKinds(
       kinds: [],
       warnings: [`This workload asks for pinning, which is off. Run "${upgrade}${secrets}", and "${label}".`],
     };
-  if (view.get(namespaceWatchFor(settings), { name: namespace })?.metadata.labels?.[NAMESPACE_LABEL] !== 'enabled')
+  const labelled = view.get(namespaceWatchFor(settings), { name: namespace })?.metadata.labels?.[NAMESPACE_LABEL];
+  if (settings.workloads.rollbackExcept?.includes(namespace))
+    return {
+      kinds: [],
+      warnings: ['This workload asks for pinning, which --on-failure=rollback leaves off in this namespace.'],
+    };
+  if (labelled !== 'enabled' && !settings.workloads.rollbackExcept)
     return {
       kinds: [],
       warnings: [`This workload asks for pinning, which its namespace has not enabled. Run "${label}".`],
@@ -35,7 +41,7 @@ export function pinnedKinds(
     (kind) => `This workload asks to pin ${kind}s, which knockon may not write. Run "${upgrade}${secrets}".`,
   );
   const other = template.references.find(({ source }) => !isClass(source))?.source.kind;
-  if (other && wanted === policy.pin && !hasSourceToPin(managed))
+  if (other && wanted === policy.pin && !policy.pinsByDefault && !hasSourceToPin(managed))
     warnings.push(
       `Nothing is pinned or rolled back, since this workload reads only ${other}s. To pin those, set knockon.dev/pin: ${other.toLowerCase()}s.`,
     );

@@ -17,6 +17,9 @@ export const SETTINGS = [
   'soak',
   'pin',
   'on-failure',
+  'check',
+  'check-container',
+  'fail-on-alerts',
   'receiver',
   'reload-ca',
   'reload-server-name',
@@ -39,6 +42,12 @@ export interface CallOptions {
   skipVerify?: boolean | undefined;
   /** A password if there is a `user`, and otherwise a bearer token. */
   credential?: (SourceKey & { user?: string | undefined }) | undefined;
+}
+
+/** A command that must succeed on a change before any pod gets it. */
+export interface Check {
+  command: readonly string[];
+  container: string | undefined;
 }
 
 /** One setting that is in force, and where it was written. */
@@ -68,6 +77,10 @@ export interface Policy {
   /** The kinds of source of which each revision gets its own copy. */
   pin: readonly SourceKind[];
   rollsBack: boolean;
+  /** Both are only the operator's default, so it is no mistake if there is nothing to pin. */
+  pinsByDefault?: boolean;
+  check?: Check | undefined;
+  failOnAlerts: readonly string[];
   /** Absent: the operator's default. */
   soak?: number | undefined;
   quiet?: Quiet | undefined;
@@ -104,6 +117,7 @@ export function policyFollowing(follows: 'all' | 'none'): Policy {
     overridesSuspend: false,
     pin: [],
     rollsBack: false,
+    failOnAlerts: [],
     after: [],
     problems: [],
     warnings: [],

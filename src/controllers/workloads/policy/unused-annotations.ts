@@ -7,7 +7,19 @@ import { WAVE_EXTRAS, WAVE_OPT_IN } from './wave.ts';
 
 const OUR_SETTINGS = SETTINGS.map((name) => PREFIX + name);
 const ON_CHANGE = `${PREFIX}on-change`;
-const WRITTEN_BY_US = ['record', 'fingerprint', 'progress', 'applied', 'bundle', 'contested-by', 'rerun-of', 'pinned'];
+/** These are no settings: knockon writes them, or one of its commands does. */
+const WRITTEN_BY_US = [
+  'deliver',
+  'rollback',
+  'record',
+  'fingerprint',
+  'progress',
+  'applied',
+  'bundle',
+  'contested-by',
+  'rerun-of',
+  'pinned',
+];
 
 const isOurs = (name: string): boolean => /^knock-?on[^/]*\//i.test(name);
 const isReloaders = (name: string, { reloaderAnnotations }: WorkloadSettings): boolean =>
@@ -40,7 +52,7 @@ export function unusedAnnotations(
 }
 
 function whyOursIsUnused(name: string, all: Annotated['own'], policy: Policy | undefined): string | undefined {
-  if (name === `${PREFIX}ignore-keys` || name === `${PREFIX}urgent`)
+  if (['ignore-keys', 'urgent', 'stages', 'resume'].some((each) => name === PREFIX + each))
     return `${name} means nothing on a workload. Put it on the ConfigMap or Secret.`;
   if (!OUR_SETTINGS.includes(name))
     return `${name} means nothing on a workload, which takes ${SETTINGS.join(', ')}.${suggest(name, OUR_SETTINGS)}`;

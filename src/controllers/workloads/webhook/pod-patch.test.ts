@@ -8,17 +8,37 @@ const template = { containers: [app], volumes: [{ name: 'config', configMap: { n
 const [ENV, VOLUME] = ['env/0/valueFrom/configMapKeyRef/name', '/spec/volumes/0/configMap/name'];
 
 function redirected(spec) {
-  const patch = patchForCopies({ metadata: {}, spec: { ...template, ...spec } }, template, new Map([['configmap/app', 'copy']]));
+  const patch = patchForCopies(
+    { metadata: {}, spec: { ...template, ...spec } },
+    template,
+    new Map([['configmap/app', 'copy']]),
+  );
   return patch.filter(({ op }) => op === 'replace').map(({ path }) => path);
 }
 
 test.for([
   ['nothing', {}, [`/spec/containers/0/${ENV}`, VOLUME]],
-  ['a container with a key of its own', { containers: [{ name: 'agent', env: [env('A', 'new')] }, app] }, [`/spec/containers/1/${ENV}`, VOLUME]],
-  ['a variable', { containers: [{ ...app, env: [env('A', 'a'), env('B', 'new')] }] }, [`/spec/containers/0/${ENV}`, VOLUME]],
+  [
+    'a container with a key of its own',
+    { containers: [{ name: 'agent', env: [env('A', 'new')] }, app] },
+    [`/spec/containers/1/${ENV}`, VOLUME],
+  ],
+  [
+    'a variable',
+    { containers: [{ ...app, env: [env('A', 'a'), env('B', 'new')] }] },
+    [`/spec/containers/0/${ENV}`, VOLUME],
+  ],
   ['another key in a variable', { containers: [{ ...app, env: [env('A', 'new')] }] }, [VOLUME]],
-  ['a mount of the same file', { containers: [app, { name: 'agent', volumeMounts: [mount('file')] }] }, [`/spec/containers/0/${ENV}`, VOLUME]],
-  ['a mount of the whole volume', { containers: [app, { name: 'agent', volumeMounts: [mount()] }] }, [`/spec/containers/0/${ENV}`]],
+  [
+    'a mount of the same file',
+    { containers: [app, { name: 'agent', volumeMounts: [mount('file')] }] },
+    [`/spec/containers/0/${ENV}`, VOLUME],
+  ],
+  [
+    'a mount of the whole volume',
+    { containers: [app, { name: 'agent', volumeMounts: [mount()] }] },
+    [`/spec/containers/0/${ENV}`],
+  ],
 ])("after another webhook has added %s, only the template's own references are redirected", ([, spec, paths]) => {
   expect(redirected(spec)).toEqual(paths);
 });
