@@ -38,6 +38,18 @@ compat: [reloader, wave]
 maxConcurrentRollouts: 0
 # How long pods must stay ready before a delivery is finished, unless a workload says otherwise.
 soak: 0s
+# With false, a shared ConfigMap goes to all its dependents at once. See docs/stages.md.
+stages: true
+# With rollback, every workload that has opted in is pinned, and rolled back when a change fails, unless it says
+# otherwise. That turns pinning on for all namespaces but kube-system and knockon's own, and runs at least two replicas.
+onFailure: hold
+prometheus:
+  # The Prometheus that knockon.dev/fail-on-alerts asks, such as http://prometheus.monitoring:9090. See docs/checks.md.
+  url: ''
+  # A Secret in knockon's namespace with a bearer token for it, under the key token.
+  tokenSecret: ''
+  # A Secret there with the CA of its certificate, under the key ca.crt.
+  caSecret: ''
 pinning:
   # Adds a webhook on pod creation, and the right to write ConfigMaps. See docs/rollback.md.
   enabled: false

@@ -174,7 +174,9 @@ rules:
     resources:
       - jobs
     verbs:
+      - get
       - create
+      - patch
     feature: reruns
   - scope: watched
     apiGroups:

@@ -33,9 +33,19 @@ labels:
   {{- include "knockon.labels" . | nindent 2 }}
 {{- end }}
 
+{{- /* "rollback", or nothing. */}}
+{{- define "knockon.rollsBack" -}}
+{{- if eq (.Values.onFailure | default "hold") "rollback" }}rollback{{ end -}}
+{{- end }}
+
 {{- /* The value of --pinning, or nothing. */}}
 {{- define "knockon.pinning" -}}
-{{- with .Values.pinning }}{{ if .enabled }}configmaps{{ if .secrets }},secrets{{ end }}{{ end }}{{ end -}}
+{{- if or (.Values.pinning).enabled (include "knockon.rollsBack" .) }}configmaps{{ if (.Values.pinning).secrets }},secrets{{ end }}{{ end -}}
+{{- end }}
+
+{{- /* A pod that starts while no replica answers the webhook is not pinned, so rollback by default takes two. */}}
+{{- define "knockon.replicas" -}}
+{{- if and (include "knockon.rollsBack" .) (eq (int .Values.replicas) 1) }}2{{ else }}{{ int .Values.replicas }}{{ end -}}
 {{- end }}
 
 {{- /* Given .Values.rbac or .Values.serviceAccount: "true", or nothing if its "create" is false. */}}

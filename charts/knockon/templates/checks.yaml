@@ -18,13 +18,16 @@
 {{- fail "a dry run has no leader election, so set replicas to 1" }}
 {{- end }}
 {{- if and (include "knockon.pinning" .) (or .Values.dryRun (not (has "workloads" .Values.controllers))) }}
-{{- fail "pinning needs the workloads controller, and cannot be part of a dry run" }}
+{{- fail "pinning needs the workloads controller, and cannot be part of a dry run; the same goes for onFailure=rollback" }}
 {{- end }}
-{{- if and (.Values.pinning).secrets (not .Values.pinning.enabled) }}
+{{- if and (.Values.pinning).secrets (not (include "knockon.pinning" .)) }}
 {{- fail "pinning.secrets does nothing without pinning.enabled=true" }}
 {{- end }}
 {{- if and (or .Values.workloadKinds .Values.enableCSIIntegration) (not (has "workloads" .Values.controllers)) }}
 {{- fail "workloadKinds and enableCSIIntegration need the workloads controller" }}
+{{- end }}
+{{- if and (or (.Values.prometheus).tokenSecret (.Values.prometheus).caSecret) (not .Values.prometheus.url) }}
+{{- fail "prometheus.tokenSecret and prometheus.caSecret do nothing without prometheus.url" }}
 {{- end }}
 {{- $receivers := list }}
 {{- range .Values.receivers }}

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   {{- include "knockon.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ include "knockon.replicas" . }}
   selector:
     matchLabels:
       {{- include "knockon.selector" . | nindent 6 }}
@@ -40,6 +40,10 @@ spec:
               "namespaces" (join "," .Values.namespaces)
               "soak" .Values.soak
               "pinning" (include "knockon.pinning" .)
+              "on-failure" (include "knockon.rollsBack" .)
+              "prometheus-url" (.Values.prometheus).url
+              "prometheus-token-file" (and (.Values.prometheus).tokenSecret "/etc/knockon/prometheus-token/token")
+              "prometheus-ca-file" (and (.Values.prometheus).caSecret "/etc/knockon/prometheus-ca/ca.crt")
               "namespace-selector" .Values.namespaceSelector
               "max-concurrent-rollouts" .Values.maxConcurrentRollouts
               "ignored-workload-types" (join "," .Values.ignoredWorkloadTypes)
@@ -53,6 +57,9 @@ spec:
             {{- end }}
             {{- range .Values.workloadKinds }}
             - {{ printf "--workload-kinds=%s" (ternary . (toJson .) (kindIs "string" .)) | quote }}
+            {{- end }}
+            {{- if eq (toString .Values.stages) "false" }}
+            - --stages=false
             {{- end }}
             {{- if .Values.enableCSIIntegration }}
             - --enable-csi-integration
@@ -93,16 +100,25 @@ spec:
             timeoutSeconds: 3
           securityContext:
             {{- include "knockon.securityContext" . | nindent 12 }}
-          {{- with .Values.extraVolumeMounts }}
+          {{- $mounts := .Values.extraVolumeMounts | default list }}
+          {{- $volumes := .Values.extraVolumes | default list }}
+          {{- range $name, $secret := dict "prometheus-token" (.Values.prometheus).tokenSecret "prometheus-ca" (.Values.prometheus).caSecret }}
+          {{- if $secret }}
+          {{- /* Optional, so that a missing Secret holds soaks and does not stop knockon. */}}
+          {{- $mounts = append $mounts (dict "name" $name "mountPath" (printf "/etc/knockon/%s" $name) "readOnly" true) }}
+          {{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret "optional" true)) }}
+          {{- end }}
+          {{- end }}
+          {{- with $mounts }}
           volumeMounts:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-      {{- with .Values.extraVolumes }}
+      {{- with $volumes }}
       volumes:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- $constraints := .Values.topologySpreadConstraints }}
-      {{- if and (not $constraints) (gt (int .Values.replicas) 1) }}
+      {{- if and (not $constraints) (gt (int (include "knockon.replicas" .)) 1) }}
       {{- $constraints = list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway") }}
       {{- end }}
       {{- with $constraints }}
@@ -118,7 +134,7 @@ spec:
         {{- toYaml $value | nindent 8 }}
       {{- end }}
       {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
+{{- if gt (int (include "knockon.replicas" .)) 1 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -34,13 +34,19 @@ webhooks:
         operations: [CREATE]
         resources: [pods]
     namespaceSelector:
+      {{- $expressions := list }}
+      {{- if include "knockon.rollsBack" . }}
+      {{- $expressions = append $expressions (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace)) }}
+      {{- else }}
       matchLabels:
         knockon.dev/pinning: enabled
+      {{- end }}
       {{- with .Values.namespaces }}
+      {{- $expressions = append $expressions (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .) }}
+      {{- end }}
+      {{- with $expressions }}
       matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: In
-          values: {{ toJson . }}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
     # Without knockon, a pod starts on the real sources.
     failurePolicy: Ignore
