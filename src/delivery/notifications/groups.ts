@@ -28,7 +28,8 @@ interface Group {
   lastAt: number;
   /** When the untold ones must be told, whatever is under way. */
   deadline: number;
-  hasToldProblem: boolean;
+  /** The namespaces of the problems that have been told. Another namespace's first problem is still a first. */
+  toldProblemsIn: Set<string | undefined>;
 }
 
 export class OutcomeGroups {
@@ -70,7 +71,7 @@ export class OutcomeGroups {
         untold: new Set(),
         lastAt: now,
         deadline: Infinity,
-        hasToldProblem: false,
+        toldProblemsIn: new Set(),
       };
       this.#groups.add(group);
     }
@@ -82,7 +83,8 @@ export class OutcomeGroups {
     group.outcomes.set(id, outcome);
     group.untold.add(outcome);
     group.lastAt = now;
-    const wait = !isProblem(outcome) ? 'delivered' : group.hasToldProblem ? 'laterProblem' : 'firstProblem';
+    const problem = group.toldProblemsIn.has(metadata.namespace) ? 'laterProblem' : 'firstProblem';
+    const wait = isProblem(outcome) ? problem : 'delivered';
     group.deadline = Math.min(group.deadline, now + LONGEST_WAIT[wait]);
     return summaries;
   }
@@ -111,7 +113,7 @@ export class OutcomeGroups {
     if (untold.size === 0) return [];
     group.untold = new Set();
     group.deadline = Infinity;
-    group.hasToldProblem ||= [...untold].some(isProblem);
+    for (const { subject } of [...untold].filter(isProblem)) group.toldProblemsIn.add(subject.metadata.namespace);
     const underWay = new Map<string | undefined, number>();
     for (const { namespace, sources } of this.#underWay.values())
       if (sources.some((source) => topics.has(source))) underWay.set(namespace, (underWay.get(namespace) ?? 0) + 1);

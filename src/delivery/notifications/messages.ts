@@ -2,7 +2,7 @@
 import { labelOf } from '../../engine/view.ts';
 import { nameSome, shorten } from '../../kube/wording.ts';
 import { type Cause, describeCauses } from '../record.ts';
-import { type Outcome, type OutcomeName, OUTCOMES } from './outcome.ts';
+import { mostUrgentFirst, type Outcome, type OutcomeName, OUTCOMES } from './outcome.ts';
 import type { Receiver } from './receivers.ts';
 
 /** A summary as plain JSON, from which the chat formats are made. Programs read it, so its fields are for good. */
@@ -22,6 +22,8 @@ export interface Notification {
     causes: readonly Cause[];
     command: string;
   }[];
+  /** How many earlier notifications about the same namespace the receiver never got. Absent if none. */
+  lost?: number | undefined;
 }
 
 const MOST_DEPENDENTS = 500;
@@ -65,7 +67,7 @@ export function notificationOf(outcomes: readonly Outcome[], underWay: number): 
     outcome: present[0] ?? 'delivered',
     title: `${change}${where}: ${tally.join(', ')}`,
     counts,
-    dependents: OUTCOMES.flatMap(having).slice(0, MOST_DEPENDENTS).map(describe),
+    dependents: mostUrgentFirst(outcomes).slice(0, MOST_DEPENDENTS).map(describe),
   };
 }
 
@@ -80,7 +82,7 @@ function describe({ subject, outcome, reason, message, causes }: Outcome): Notif
 export function formatFor(type: Receiver['type'], notification: Notification): object {
   if (type === 'json') return notification;
   const title = shorten(notification.title, LONGEST_PARAGRAPH);
-  const paragraphs = paragraphsOf(notification);
+  const paragraphs = [...paragraphsOf(notification), ...lossesOf(notification)];
   const colours = COLOURS[notification.outcome];
   if (type === 'slack') {
     const section = (text: string): object => ({ type: 'section', text: { type: 'plain_text', text, emoji: false } });
@@ -130,9 +132,16 @@ function paragraphsOf({ dependents, counts }: Notification): string[][] {
     if (names.length === 0) return [];
     return `${WORDS[outcome]}: ${shorten(names.join(', '), 500)}${more > 0 ? ` and ${more} more` : ''}`;
   });
+  return [...paragraphs, [...lines, `Next: ${statusCommand(dependents)}`]];
+}
+
+function lossesOf({ lost, dependents }: Notification): string[][] {
+  if (!lost) return [];
+  const sentence = `${lost} ${lost === 1 ? 'other notification was' : 'other notifications were'} lost.`;
+  return [[sentence, `Next: ${statusCommand(dependents)}`]];
+}
+
+function statusCommand(dependents: Notification['dependents']): string {
   const [namespace, ...others] = new Set(dependents.map((each) => each.namespace));
-  return [
-    ...paragraphs,
-    [...lines, `Next: knockon status ${namespace && others.length === 0 ? `-n ${namespace}` : '-A'}`],
-  ];
+  return `knockon status ${namespace && others.length === 0 ? `-n ${namespace}` : '-A'}`;
 }

@@ -80,6 +80,14 @@ test("users' text stays text, and the largest summary fits Slack's and Teams' li
 });
 
 describe('an outbox', () => {
+  const message = (namespace, outcome, name) => ({
+    namespace,
+    outcome,
+    dependents: new Set([`${namespace}/${name}`]),
+    body: (lost) => `${namespace}/${name} ${outcome}${lost ? `, ${lost} lost` : ''}`,
+  });
+  const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
   /** On a clock that skips every wait. */
   function outboxWith(answer) {
     const [sent, waits, results] = [[], [], []];
@@ -87,7 +95,7 @@ describe('an outbox', () => {
       now: () => 0,
       after: (delay, action) => (waits.push(delay), setImmediate(action), () => undefined),
     };
-    const post = async (body) => ({ headers: {}, ...answer(sent.push(body)) });
+    const post = async (body) => ({ headers: {}, ...answer(sent.push(body), body) });
     const options = { clock, log: { warn() {} }, post, count: (result) => results.push(result) };
     return { outbox: new Outbox({ ...options, stopping: new AbortController().signal }), sent, waits, results };
   }
@@ -98,7 +106,7 @@ describe('an outbox', () => {
     [500, 15],
   ])('gives up on status %i after %i attempts', async ([status, attempts]) => {
     const { outbox, sent, results } = outboxWith(() => ({ status }));
-    outbox.add('a', true);
+    outbox.add(message('shop', 'failed', 'a'));
     await outbox.flush();
     expect([sent.length, results]).toEqual([attempts, ['failed']]);
   });
@@ -110,20 +118,92 @@ describe('an outbox', () => {
       { status: 200 },
     ];
     const { outbox, waits, results } = outboxWith((count) => replies[count - 1]);
-    outbox.add('a', true);
+    outbox.add(message('shop', 'failed', 'a'));
     await outbox.flush();
     expect([waits.slice(0, 2), results]).toEqual([[30 * SECOND, 5 * MINUTE], ['sent']]);
   });
 
-  test('is bounded, and drops good news before bad', async () => {
-    const { outbox, sent, results } = outboxWith(() => ({ status: 200 }));
-    for (let index = 0; index < 300; index++) outbox.add(String(index), index === 1);
+  /** The first message is on its way by the time that the others are added. */
+  async function send(messages, answer = () => ({ status: 200 })) {
+    const { outbox, sent, results } = outboxWith(answer);
+    for (const each of messages) outbox.add(each);
     await outbox.flush();
-    expect([sent.slice(0, 3), sent.length, results.filter((result) => result === 'dropped').length]).toEqual([
-      ['0', '1', '101'],
-      201,
-      99,
+    return { sent, dropped: results.filter((result) => result === 'dropped').length };
+  }
+
+  test('is bounded, drops good news before bad, and tells the receiver what was lost', async () => {
+    const { sent, dropped } = await send(times(300, (n) => message('shop', n === 1 ? 'blocked' : 'delivered', n)));
+    expect([sent.slice(0, 3), sent.length, dropped]).toEqual([
+      ['shop/0 delivered', 'shop/1 blocked, 100 lost', 'shop/102 delivered'],
+      200,
+      100,
     ]);
+  });
+
+  test.for([1, 170, 340])("sends a team's only alarm next, at place %i among another's 340", async (place) => {
+    const flood = times(340, (n) => message('noisy', 'blocked', n));
+    const { sent, dropped } = await send(flood.toSpliced(place, 0, message('shop', 'blocked', 'web')));
+    expect([sent[1], sent[2], dropped]).toEqual(['shop/web blocked', 'noisy/141 blocked, 140 lost', 140]);
+  });
+
+  test("puts failures ahead of good news, and lets no flood of them hold up another's good news", async () => {
+    const { sent } = await send([
+      ...['a', 'b', 'c'].map((namespace) => message(namespace, 'delivered', 'web')),
+      ...times(3, (n) => message('noisy', 'failed', n)),
+      message('a', 'failed', 'api'),
+    ]);
+    expect(sent.join()).toBe(
+      'a/web delivered,noisy/0 failed,a/api failed,b/web delivered,c/web delivered,noisy/1 failed,noisy/2 failed',
+    );
+  });
+
+  test('keeps the news of one dependent in order', async () => {
+    const { sent } = await send([
+      message('shop', 'delivered', 'first'),
+      message('shop', 'delivered', 'other'),
+      message('shop', 'delivered', 'web'),
+      message('shop', 'failed', 'web'),
+    ]);
+    expect(sent.slice(1)).toEqual(['shop/web delivered', 'shop/web failed', 'shop/other delivered']);
+  });
+
+  test('is bounded in all, at the cost of the namespaces that have most', async () => {
+    const floods = times(2200, (n) => message(`noisy-${n % 20}`, 'failed', n));
+    const { sent, dropped } = await send([floods[0], message('shop', 'delivered', 'web'), ...floods.slice(1)]);
+    expect([sent.length, dropped, sent.indexOf('shop/web delivered')]).toEqual([2000, 201, 20]);
+  });
+
+  test('lets others pass a message that the receiver chokes on', async () => {
+    const { sent } = await send(
+      [message('noisy', 'failed', 'big'), message('shop', 'delivered', 'web')],
+      (_, body) => ({
+        status: body.includes('big') ? 500 : 200,
+      }),
+    );
+    expect([sent.indexOf('shop/web delivered'), sent.length]).toEqual([1, 16]);
+  });
+});
+
+describe('a source that two teams share', () => {
+  const of = (namespace, name) => ({
+    ...outcomeOf(name, 'failed', { causes: [{ source: 'secret/platform/ca' }] }),
+    subject: { resource: deployments, metadata: { namespace, name } },
+  });
+
+  test("tells each team's first problem within 30 s", () => {
+    const groups = new OutcomeGroups();
+    groups.setUnderWay('slow', 'noisy', [{ source: 'secret/platform/ca' }]);
+    groups.add(of('noisy', 'app'), 0);
+    expect(groups.takeDue(30 * SECOND)).toHaveLength(1);
+    groups.add(of('shop', 'web'), MINUTE);
+    expect(groups.takeDue(MINUTE + 30 * SECOND)).toHaveLength(1);
+  });
+
+  test("shows one team's only failure among another's 600", () => {
+    const outcomes = [...Array.from({ length: 600 }, (_, index) => of('noisy', `app-${index}`)), of('shop', 'web')];
+    const slack = JSON.stringify(formatFor('slack', { ...notificationOf(outcomes, 0), lost: 3 }));
+    expect(slack).toContain('knockon why deployment/web -n shop');
+    expect(slack).toContain('3 other notifications were lost.');
   });
 });
 

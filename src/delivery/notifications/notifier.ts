@@ -12,7 +12,7 @@ import type { Cause } from '../record.ts';
 import { OutcomeGroups, type Summary } from './groups.ts';
 import { formatFor, notificationOf } from './messages.ts';
 import { Outbox } from './outbox.ts';
-import { dependentId, idOf, type Outcome } from './outcome.ts';
+import { dependentId, idOf, mostUrgentFirst, type Outcome } from './outcome.ts';
 import { pickReceivers, type Receiver, RECEIVER_ANNOTATION, RECEIVERS_SECRET } from './receivers.ts';
 
 const REQUEST_DEADLINE = 10 * SECOND;
@@ -89,7 +89,7 @@ export class Notifier {
 
   /** Ends soon after the operator stops, having tried once to send all that was waiting. */
   async run(): Promise<void> {
-    const { clock, stopping } = this.#engine;
+    const { clock, log, stopping } = this.#engine;
     if (!this.#isOn) return;
     while (!stopping.aborted) {
       await sleep(clock, SECOND, stopping);
@@ -102,6 +102,8 @@ export class Notifier {
       .then(() => Promise.all([...this.#outboxes.values()].map((outbox) => outbox.flush())))
       .then(() => finished.abort());
     await sleep(clock, TIME_TO_FINISH, finished.signal);
+    for (const [{ name }, { unsent }] of this.#outboxes)
+      if (unsent > 0) log.warn({ receiver: name }, `stopping with ${unsent} notifications unsent`);
   }
 
   /** Each Namespace is read once, when its outcomes are told, so it needs no watch. */
@@ -154,14 +156,21 @@ export class Notifier {
 
   /** A receiver's `outcomes` decide whether it is sent a summary. What it is sent is always whole. */
   #send(receiver: Receiver, outcomes: readonly Outcome[], { untold, underWay }: Summary): void {
-    if (!outcomes.some((each) => untold.has(each) && receiver.outcomes.includes(each.outcome))) return;
+    const [news] = mostUrgentFirst(
+      outcomes.filter((each) => untold.has(each) && receiver.outcomes.includes(each.outcome)),
+    );
+    if (!news) return;
     const concerned = [...new Set(outcomes.map(({ subject }) => subject.metadata.namespace))];
     const notification = notificationOf(
       outcomes,
       concerned.reduce((sum, name) => sum + (underWay.get(name) ?? 0), 0),
     );
-    const body = JSON.stringify(formatFor(receiver.type, notification));
-    this.#outboxes.get(receiver)?.add(body, notification.outcome !== 'delivered');
+    this.#outboxes.get(receiver)?.add({
+      namespace: news.subject.metadata.namespace ?? '',
+      outcome: news.outcome,
+      dependents: new Set(outcomes.map(({ subject }) => idOf(subject))),
+      body: (lost) => JSON.stringify(formatFor(receiver.type, { ...notification, lost: lost || undefined })),
+    });
   }
 
   /** The URL is read for each attempt, so a new one needs no restart. */

@@ -2,8 +2,8 @@ import type { Logger } from '../../engine/logger.ts';
 import { backOff, type Clock, MINUTE, SECOND, sleep } from '../../kube/clock.ts';
 import { ExplainedError } from '../../kube/errors.ts';
 import { type HttpReply, retryAfter } from '../../kube/http.ts';
+import { FairQueue, type Queued } from './fair-queue.ts';
 
-const LONGEST_QUEUE = 200;
 /** With the back-off, this rides out about 10 minutes. */
 const MOST_ATTEMPTS = 15;
 const LONGEST_RETRY_AFTER = 5 * MINUTE;
@@ -22,30 +22,30 @@ export interface OutboxOptions {
   stopping: AbortSignal;
 }
 
-/** The messages for one receiver, sent in order and in the background. A receiver that is down delays only itself. */
+export interface Message extends Queued {
+  /** `lost` is how many of its namespace's messages were dropped or given up on since the last that was sent. */
+  body: (lost: number) => string;
+}
+
+/** The messages for one receiver, sent in the background. A receiver that is down delays only itself. */
 export class Outbox {
   readonly #options: OutboxOptions;
-  readonly #queue: { body: string; isUrgent: boolean }[] = [];
+  readonly #queue = new FairQueue<Message & { attempts: number }>();
+  /** By namespace: the losses that the receiver has not been told of. */
+  readonly #lost = new Map<string, number>();
   #sending: Promise<void> | undefined;
 
   constructor(options: OutboxOptions) {
     this.#options = options;
   }
 
-  /** A full queue drops its oldest message that is not urgent, or else its oldest. */
-  add(body: string, isUrgent: boolean): void {
-    this.#queue.push({ body, isUrgent });
-    if (this.#queue.length > LONGEST_QUEUE) {
-      this.#queue.splice(
-        Math.max(
-          0,
-          this.#queue.findIndex((message) => !message.isUrgent),
-        ),
-        1,
-      );
-      this.#options.count('dropped');
-      this.#options.log.warn({}, `dropped a notification, since ${LONGEST_QUEUE} are waiting`);
-    }
+  get unsent(): number {
+    return this.#queue.size;
+  }
+
+  add(message: Message): void {
+    const dropped = this.#queue.add({ ...message, attempts: 0 });
+    if (dropped) this.#lose(dropped, 'dropped', 'dropped a notification, since too many are waiting');
     this.#sending ??= this.#sendAll();
   }
 
@@ -53,28 +53,39 @@ export class Outbox {
     await this.#sending;
   }
 
+  /** A message that fails waits for its namespace's next turn, so one that the receiver chokes on holds up no other. */
   async #sendAll(): Promise<void> {
-    const { clock, count, stopping } = this.#options;
-    for (let message = this.#queue.shift(); message; message = this.#queue.shift()) {
-      count(await this.#send(message.body));
-      await sleep(clock, PAUSE_BETWEEN, stopping);
+    const { clock, count, log, stopping } = this.#options;
+    let failuresInRow = 0;
+    for (let message = this.#queue.next(); message; message = this.#queue.next()) {
+      const lost = this.#lost.get(message.namespace) ?? 0;
+      const failure = await this.#attempt(message.body(lost));
+      message.attempts++;
+      failuresInRow = failure && !failure.isFinal ? failuresInRow + 1 : 0;
+      if (!failure) {
+        this.#queue.remove(message);
+        this.#addLosses(message, -lost);
+        count('sent');
+      } else if (failure.isFinal || message.attempts === MOST_ATTEMPTS || stopping.aborted) {
+        this.#queue.remove(message);
+        this.#lose(message, 'failed', `gave up on a notification: ${failure.problem}`);
+      } else if (failuresInRow === 1) log.warn({}, `cannot send a notification: ${failure.problem}; retrying`);
+      const pause = failuresInRow > 0 ? backOff(failuresInRow, SECOND, MINUTE) : PAUSE_BETWEEN;
+      await sleep(clock, Math.max(pause, Math.min(failure?.retryAfter ?? 0, LONGEST_RETRY_AFTER)), stopping);
     }
     this.#sending = undefined;
   }
 
-  async #send(body: string): Promise<SendResult> {
-    const { clock, log, stopping } = this.#options;
-    for (let attempt = 1; ; attempt++) {
-      const failure = await this.#attempt(body);
-      if (!failure) return 'sent';
-      if (failure.isFinal || attempt === MOST_ATTEMPTS || stopping.aborted) {
-        log.warn({}, `gave up on a notification: ${failure.problem}`);
-        return 'failed';
-      }
-      if (attempt === 1) log.warn({}, `cannot send a notification: ${failure.problem}; retrying`);
-      const wait = Math.max(backOff(attempt, SECOND, MINUTE), Math.min(failure.retryAfter ?? 0, LONGEST_RETRY_AFTER));
-      await sleep(clock, wait, stopping);
-    }
+  #lose(message: Queued, result: SendResult, why: string): void {
+    this.#addLosses(message, 1);
+    this.#options.count(result);
+    this.#options.log.warn({ namespace: message.namespace }, why);
+  }
+
+  #addLosses({ namespace }: Queued, more: number): void {
+    const lost = (this.#lost.get(namespace) ?? 0) + more;
+    if (lost > 0) this.#lost.set(namespace, lost);
+    else this.#lost.delete(namespace);
   }
 
   /** Undefined if the receiver took it. */

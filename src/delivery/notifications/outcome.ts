@@ -27,3 +27,15 @@ export function dependentId(kind: string, key: string): string {
 export function idOf(subject: Outcome['subject']): string {
   return dependentId(labelOf(subject), keyOf(subject.metadata));
 }
+
+/** Among equally urgent outcomes the namespaces take turns, so a list that is cut short still shows each of them. */
+export function mostUrgentFirst(outcomes: readonly Outcome[]): Outcome[] {
+  const counts = new Map<string, number>();
+  const ranked = outcomes.map((each) => {
+    const key = `${each.outcome} ${each.subject.metadata.namespace}`;
+    const turn = counts.get(key) ?? 0;
+    counts.set(key, turn + 1);
+    return { each, rank: OUTCOMES.indexOf(each.outcome), turn };
+  });
+  return ranked.sort((a, b) => a.rank - b.rank || a.turn - b.turn).map(({ each }) => each);
+}
