@@ -72,10 +72,14 @@ export function addInspectingCommands(program: Command): void {
       : command;
   };
 
-  add('status [dependents...]', 'show whether each dependent has its current config', DATA_FORMATS)
+  add(
+    'status [names...]',
+    'show whether each dependent has its current config, or how far a change to one source has got',
+    DATA_FORMATS,
+  )
     .option('-A, --all-namespaces', 'every namespace, and the cluster-scoped kinds')
     .option('-w, --watch', 'keep running, and print what changes')
-    .option('--wait', 'wait until all are Current, or fail at the timeout')
+    .option('--wait', 'wait until all are Current or have the change, or fail at the timeout')
     .option('--timeout <duration>', 'how long --wait waits (default: 5m)', parseDurationFlag)
     .option('--unmanaged', 'instead, list the workloads that use sources and have not opted in')
     .option(

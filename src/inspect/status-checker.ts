@@ -60,6 +60,11 @@ export class StatusChecker {
     return this.#withPodFacts(dependents, await this.#overruled(dependents, statuses), survey);
   }
 
+  /** Whether what knockon stored on a dependent takes in its sources. `check` confirms that only for one that is Current. */
+  hasActedOn(dependent: Dependent, survey: Survey): boolean {
+    return actedOn(dependent, survey, (object) => this.#versionOf(object)) === 'yes';
+  }
+
   async #statusOf(
     dependent: Dependent,
     survey: Survey,

@@ -30,12 +30,7 @@ export async function readStatus(
       ? names.map((name) => findDependent(name, surveyed, connection.namespace))
       : dependentsIn(surveyed.view, surveyed.kinds, namespace);
   const [blindSpot] = surveyed.blindSpots;
-  if (mustSeeAll && names.length === 0 && blindSpot)
-    throw new ExplainedError(`cannot tell whether all are current, since ${blindSpot}`);
-  if (mustSeeAll && surveyed.operator.presence === 'hidden')
-    throw new ExplainedError(
-      `cannot tell whether knockon runs, since ${explainHiddenLease(connection.flags.operatorNamespace)}`,
-    );
+  if (mustSeeAll) refuseIfBlind(surveyed, connection, names.length === 0 ? blindSpot : undefined);
   const statuses = await checker.check(surveyed, dependents);
   const reports = dependents.flatMap((dependent, index) => {
     const dependentStatus = statuses[index];
@@ -56,6 +51,13 @@ export async function readStatus(
     notes: [...surveyed.notes],
     partial: surveyed.partial,
   };
+}
+
+/** Throws where waiting could never show that all are current. */
+export function refuseIfBlind({ operator }: Survey, { flags }: Connection, blindSpot: string | undefined): void {
+  if (blindSpot) throw new ExplainedError(`cannot tell whether all are current, since ${blindSpot}`);
+  if (operator.presence === 'hidden')
+    throw new ExplainedError(`cannot tell whether knockon runs, since ${explainHiddenLease(flags.operatorNamespace)}`);
 }
 
 export function findDependent(text: string, { view, kinds, notes, partial }: Survey, namespace: string): Dependent {

@@ -74,7 +74,7 @@ export async function readUnmanaged(connection: Connection, operator: Reach['ope
 }
 
 /** When each running pod was created, by the uid of its owner and of that one's owner. Undefined if that is forbidden. */
-async function podTimesByWorkload(
+export async function podTimesByWorkload(
   client: Client,
   namespace: string | undefined,
 ): Promise<Map<string, number[]> | undefined> {
