@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { generatedChartFiles } from '../../scripts/chart-files.ts';
@@ -87,6 +87,26 @@ describe.skipIf(!helm)('the chart', () => {
         /^\*.*(jobs|rollouts|secrets)/.test(grant),
       ),
     ).toEqual([]);
+  });
+
+  test('with onFailure=rollback has the webhook for all but two namespaces, and two replicas with a budget', () => {
+    const prometheus = 'prometheus.url=https://prometheus:9090,prometheus.tokenSecret=token,prometheus.caSecret=ca';
+    const rendered = render('onFailure=rollback', 'stages=false', prometheus);
+    const ofKind = (kind) => rendered.find((each) => each.kind === kind);
+    const { replicas, template } = ofKind('Deployment').spec;
+    expect([replicas, ofKind('PodDisruptionBudget').spec.maxUnavailable]).toEqual([2, 1]);
+    expect(ofKind('MutatingWebhookConfiguration').webhooks[0].namespaceSelector).toEqual({
+      matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: ['kube-system', 'knockon'] }],
+    });
+    const [{ args, volumeMounts }] = template.spec.containers;
+    const { workloads } = operatorRunWith([...args.slice(1), '--operator-namespace=knockon']).settings;
+    expect(workloads).toMatchObject({
+      stages: false,
+      pinning: ['ConfigMap'],
+      rollbackExcept: ['kube-system', 'knockon'],
+    });
+    const { caFile, tokenFile } = workloads.prometheus;
+    expect([caFile, tokenFile].map(dirname)).toEqual(volumeMounts.map(({ mountPath }) => mountPath));
   });
 
   test('lets a cluster-wide install read Namespaces', () => {

@@ -109,7 +109,7 @@ describe.concurrent('pacing', () => {
     expect(names.map((name) => play.rollouts(name))).toEqual(names.map(() => 1));
   });
 
-  test('the line is first come, first served, but for urgent sources', async ({ expect }) => {
+  test('the line is first come, first served, and an urgent source does not join it', async ({ expect }) => {
     const { play, operator } = await open('--max-concurrent-rollouts=1');
     const arrivals = ['running', 'z-first', 'a-second', 'urgent'];
     const source = (name) =>
@@ -121,12 +121,15 @@ describe.concurrent('pacing', () => {
     }
     await operator.restart();
     await operator.idle();
+    expect(arrivals.map((name) => play.rollouts(name))).toEqual([1, 0, 0, 1]);
+    await expect.poll(() => play.condition('z-first').message).toContain('deployment/running');
     const served = [];
+    await play.setRollout(arrivals.pop(), 'done');
     while (served.length < arrivals.length) {
       served.push(await until(() => arrivals.find((name) => play.rollouts(name) > 0 && !served.includes(name))));
       await play.setRollout(served.at(-1), 'done');
     }
-    expect(served).toEqual(['running', 'urgent', 'z-first', 'a-second']);
+    expect(served).toEqual(['running', 'z-first', 'a-second']);
   });
 
   test.for(['the source changes again', 'the rollout recovers'])(

@@ -117,6 +117,8 @@ export function judgeTrial(state: WorkloadState, observed: Observed): { state: W
   });
 
   const { lacking, updated } = trialOf(state, delivery, observed);
+  // Where no pod can be seen, there is only the word of the workload's controller.
+  if (delivery.phase === 'Succeeded' && lacking.length + updated.length === 0) return end('passed');
   const hasItSince = (pod: Pod): number | undefined =>
     updated.includes(pod) ? pod.createdAt : reloadedAt(pod, delivery, observed);
   const hasStarted = (pod: Pod): boolean => {

@@ -283,6 +283,10 @@ describe('our own annotations', () => {
     ['ignore', 'pod/a', /"pod\/a"/],
     ['after', 'db', /write it like "deployment\/db/],
     ['quiet-period', '30', /with its unit/],
+    ['check', 'nginx -t && echo ok', /no shell/],
+    ['check', "sh -c 'nginx -t", /quote in it is not closed/],
+    ['check', '["nginx", "-t"]', /not as a list/],
+    ['fail-on-alerts', 'HighErrorRate', /--prometheus-url/],
     ['window', 'nightly', /a cron expression, a length and a time zone/],
   ])('%s "%s" is refused with the fix', ([name, value, problem]) => {
     expect(ours({ [name]: value }).problems).toEqual([expect.stringMatching(problem)]);
@@ -308,4 +312,20 @@ describe('our own annotations', () => {
     });
     fc.assert(property, { seed: 2, numRuns: 500 });
   });
+});
+
+test('--on-failure=rollback is the default wherever it can work, unless a workload says otherwise', () => {
+  const { workloads } = operatorRunWith(['--on-failure=rollback', '--operator-namespace=knockon']).settings;
+  const rollsBack = (settings, { kind = 'Deployment', namespace = 'shop' } = {}) => {
+    const entries = Object.entries({ 'on-change': 'restart', ...settings });
+    const own = Object.fromEntries(entries.map(([name, value]) => [`knockon.dev/${name}`, value]));
+    const found = policyOf({ kind: findKind(kind), namespace, own, template: {} }, workloads);
+    expect(found.warnings).toEqual([]);
+    return found.rollsBack && found.pin.includes('ConfigMap');
+  };
+  expect([rollsBack({}), rollsBack({ pin: 'secrets' }, { kind: 'StatefulSet' })]).toEqual([true, true]);
+  for (const settings of [{ 'on-failure': 'hold' }, { pin: 'none' }, { 'on-change': 'notify' }])
+    expect(rollsBack(settings)).toBe(false);
+  for (const where of [{ kind: 'CronJob' }, { namespace: 'kube-system' }, { namespace: 'knockon' }])
+    expect(rollsBack({}, where)).toBe(false);
 });
