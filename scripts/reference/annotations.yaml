@@ -57,6 +57,8 @@ elsewhere:
 
 written:
   record: [Annotation on a workload, What knockon last delivered to it.]
+  state:
+    [Annotation on a workload, '[Its state and reason](../gitops.md#the-state-annotation), while it is not Current.']
   fingerprint: [Annotation on a pod template, knockon changes this to start a rollout.]
   progress: [Annotation on a pod, How far a hot reload has got.]
   pinned: [Annotation on a pod, '`configmap/SOURCE=COPY`, for each source that the pod reads from a copy.']

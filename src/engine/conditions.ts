@@ -41,7 +41,7 @@ export interface Readiness {
   message: string;
 }
 
-/** `Ready`, and beside it the condition by which Flux and Argo CD tell the other two states apart. */
+/** `Ready`, and beside it the condition by which deploy tools tell the other two states apart. */
 export function readiness(state: Readiness['state'], reason: string, message: string): ConditionUpdate[] {
   const ready = newCondition('Ready', state === 'ready', reason, message);
   return state === 'ready'

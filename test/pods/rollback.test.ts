@@ -1,8 +1,12 @@
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { namespaces, pods } from '../../src/kube/resources.ts';
 import { loadKnockonImage } from '../support/knockon-image.ts';
 import { connectToNode, loadImage } from '../support/node.ts';
 import { copyReadBy } from '../support/pinning.ts';
+import { root } from '../support/programs.ts';
 import { app, ask, helm, installChart, loadAppImage, serving } from '../support/real-pods.ts';
 import { podsOf, reaches } from '../support/stand-in-app.ts';
 import { until } from '../support/wait.ts';
@@ -195,4 +199,34 @@ describe('then', () => {
     await context.expect.poll(reasons).toEqual([...Array(3).fill('OtherRolloutFailed'), 'RolloutFailed']);
     context.expect(names.map((name) => play.rollouts(name)).sort()).toEqual([0, 0, 0, 1]);
   });
+});
+
+describe.concurrent('with the hook, Helm takes a bad release back', () => {
+  const chart = mkdtempSync(join(tmpdir(), 'knockon-chart-'));
+  afterAll(() => rmSync(chart, { recursive: true }));
+  cpSync(join(root, 'test/pods/app-chart'), chart, { recursive: true });
+  cpSync(join(root, 'examples/gitops/helm-hook.yaml'), join(chart, 'templates/knockon.yaml'));
+
+  test.for(['checksum=false,onFailure=hold', 'checksum=false,onFailure=rollback', 'checksum=true,onFailure=rollback'])(
+    'with %s',
+    { timeout: 400_000 },
+    async (values, context) => {
+      const { expect } = context;
+      const { play, kubectl } = await open(context);
+      const hook = 'knockon.image=local/knockon:test,knockon.workloads={deployment/app}';
+      const upgrade = (value, timeout) =>
+        helm(cluster, 'upgrade', '--install', 'app', chart, '-n', play.namespace, '--wait', '--rollback-on-failure', '--set', `image=local/app:1,value=${value},${values},${hook},knockon.timeout=${timeout}`);
+      await upgrade('one', '2m');
+      await upgrade('two', '2m');
+      const [{ value }] = (await ask(play, 'app')).filter(({ ready }) => ready);
+      expect([value, play.status('app').state]).toEqual(['two', 'Current']);
+
+      const upgrading = upgrade('crash', '60s').catch(({ message }) => message);
+      await reaches(play, 'app', values.includes('rollback') ? 'RolledBack' : 'RolloutFailed');
+      expect(await upgrading).toContain('has been rolled back');
+      expect(await kubectl('get', 'configmap/app', '-o', 'jsonpath={.data.value}')).toBe('two');
+      await serving(play, 'app', 'two');
+      await reaches(play, 'app', 'Current');
+    },
+  );
 });

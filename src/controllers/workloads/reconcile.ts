@@ -2,7 +2,7 @@
 import { receiverWarnings } from '../../delivery/notifications/receivers.ts';
 import { livePods } from '../../delivery/pods.ts';
 import { RECORD } from '../../delivery/record.ts';
-import { formatState, storedPartOf } from '../../delivery/workload-state/index.ts';
+import { annotationsFor, STATE, storedPartOf } from '../../delivery/workload-state/index.ts';
 import type { WorkloadState } from '../../delivery/workload-state/state.ts';
 import type { LoopContext, Reconciler, Requeue } from '../../engine/loop.ts';
 import type { View, Watch } from '../../engine/view.ts';
@@ -223,11 +223,11 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     if (!effect || !delivery) return result;
     try {
       if (effect.type === 'run-job') return await launchJob(ctx.client, managed.workload, delivery).then(() => result);
-      const text = formatState(state);
+      const annotations = annotationsFor(state);
       const tryFirst = before?.blocked?.reason === 'WriteAltered';
-      const record = await restart(ctx.client, managed, effect.fingerprint, text, tryFirst);
+      const record = await restart(ctx.client, managed, effect.fingerprint, annotations, tryFirst);
       // The write wakes us, unless the server dropped all of it.
-      return { ...result, requeueAfterMs: record === text ? Infinity : 0, written: { record } };
+      return { ...result, requeueAfterMs: record === annotations[RECORD] ? Infinity : 0, written: { record } };
     } catch (error) {
       if (isRefusal(error) || error instanceof AlteredWriteError)
         this.#shared.reports.failed(managed.workload, delivery.action);
@@ -301,6 +301,6 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       return;
     reports.warn(workload, warnings);
     if (hasOptedOut && !runtime.settings.dryRun)
-      await annotateWorkload(ctx.client, workload, { [RECORD]: null, [CONTESTED_BY]: null });
+      await annotateWorkload(ctx.client, workload, { [RECORD]: null, [STATE]: null, [CONTESTED_BY]: null });
   }
 }

@@ -1,7 +1,7 @@
 // What the cache keeps of a workload of any kind.
 import { RECORD } from '../../delivery/record.ts';
 import { identifySpec, identifyTemplate, type TemplateIdentity } from '../../delivery/template.ts';
-import { parseState } from '../../delivery/workload-state/index.ts';
+import { parseState, STATE } from '../../delivery/workload-state/index.ts';
 import { type Requests, requestsIn } from '../../delivery/workload-state/requests.ts';
 import { type Action, badSources, type WorkloadState } from '../../delivery/workload-state/state.ts';
 import { managersOf } from '../../engine/managed-fields.ts';
@@ -55,6 +55,7 @@ export interface Workload extends KubeObject, Omit<WorkloadParts, 'template' | '
   keptBy: string | undefined;
   contestedBy: string | undefined;
   requests: Requests | undefined;
+  stateLabel: string | undefined;
   /** Its terms in the index. */
   terms: readonly string[];
 }
@@ -202,6 +203,7 @@ function trimWorkload(
     keptBy,
     contestedBy: annotations[CONTESTED_BY],
     requests: requestsIn(annotations),
+    stateLabel: annotations[STATE],
     terms: record && !keptBy ? termsOf(record, namespace) : NONE,
   };
 }

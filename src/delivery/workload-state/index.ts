@@ -1,6 +1,7 @@
 // A workload's record as text, and back.
 import * as z from 'zod';
 import { parseJson } from '../../kube/json.ts';
+import { RECORD } from '../record.ts';
 import { format1Schema, migrate, type WorkloadFacts } from './format-1.ts';
 import { stateSchema, type WorkloadState } from './state.ts';
 import { statusOf, type WorkloadStatus } from './status.ts';
@@ -35,6 +36,19 @@ export function storedPartOf(state: WorkloadState): WorkloadState {
 
 export function formatState(state: WorkloadState): string {
   return JSON.stringify(storedPartOf(state));
+}
+
+/** The stable signal for other programs, like `Stale/RolledBack`. A workload that is Current does not have it. */
+export const STATE = 'knockon.dev/state';
+
+export function stateLabelOf(state: WorkloadState): string | undefined {
+  const { state: shown, reason } = statusOf(storedPartOf(state));
+  return shown === 'Current' ? undefined : `${shown}/${reason}`;
+}
+
+/** The two annotations are always written together. A null value removes one. */
+export function annotationsFor(state: WorkloadState): { [RECORD]: string; [STATE]: string | null } {
+  return { [RECORD]: formatState(state), [STATE]: stateLabelOf(state) ?? null };
 }
 
 /** The status that `knockon status` shows for a stored record. It is undefined if there is none that can be read. */

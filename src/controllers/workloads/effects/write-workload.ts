@@ -45,10 +45,9 @@ export async function restart(
   client: Client,
   { workload, holder }: Managed,
   fingerprint: string | undefined,
-  record: string,
+  annotations: Record<string, string | null>,
   tryFirst: boolean,
 ): Promise<string | undefined> {
-  const annotations = { [RECORD]: record };
   if (tryFirst) await writeFingerprint(client, holder, fingerprint, undefined, { dryRun: true });
   const stored = await writeFingerprint(client, holder, fingerprint, holder === workload ? annotations : undefined, {});
   if (holder === workload) return stored.metadata.annotations?.[RECORD];
@@ -61,7 +60,7 @@ async function writeFingerprint(
   client: Client,
   holder: Workload,
   id: string | undefined,
-  annotations: Record<string, string> | undefined,
+  annotations: Record<string, string | null> | undefined,
   options: WriteOptions,
 ): Promise<KubeObject> {
   const { kind, metadata } = holder;

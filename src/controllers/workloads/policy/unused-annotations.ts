@@ -12,6 +12,7 @@ const WRITTEN_BY_US = [
   'deliver',
   'rollback',
   'record',
+  'state',
   'fingerprint',
   'progress',
   'applied',

@@ -1,5 +1,11 @@
 import { RECORD } from '../../../delivery/record.ts';
-import { formatState, parseState, storedPartOf } from '../../../delivery/workload-state/index.ts';
+import {
+  annotationsFor,
+  formatState,
+  parseState,
+  stateLabelOf,
+  storedPartOf,
+} from '../../../delivery/workload-state/index.ts';
 import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import type { Client } from '../../../kube/client.ts';
 import { MINUTE } from '../../../kube/clock.ts';
@@ -58,7 +64,10 @@ export class StateStore {
     const { clock, settings } = this.#runtime;
     const { workload } = managed;
     const key = keyOf(workload.metadata);
-    const isOurs = workload.storedRecord === workload.ownRecord && workload.rewrittenAt === undefined;
+    const isOurs =
+      workload.storedRecord === workload.ownRecord &&
+      workload.rewrittenAt === undefined &&
+      workload.stateLabel === stateLabelOf(outcome.state);
     const isNew = workload.ownRecord === undefined || saysMore(storedPartOf(outcome.state), stateOf(managed));
     if (settings.dryRun || (isOurs && !isNew)) {
       this.#refusals.forget(key);
@@ -78,7 +87,7 @@ export class StateStore {
     const tookOver = workload.contestedBy === settings.operatorNamespace;
     let stored = workload.ownRecord;
     try {
-      const annotations = { [RECORD]: text, ...(tookOver && { [CONTESTED_BY]: null }) };
+      const annotations = { ...annotationsFor(state), ...(tookOver && { [CONTESTED_BY]: null }) };
       const { metadata } = await annotateWorkload(client, workload, annotations);
       stored = metadata.annotations?.[RECORD] ?? stored;
       if (stored !== text || !metadata.annotations?.[RECORD]) throw new AlteredWriteError(`the annotation ${RECORD}`);

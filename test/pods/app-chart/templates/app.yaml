@@ -11,12 +11,17 @@ metadata:
   name: app
   annotations:
     knockon.dev/on-change: restart
+    knockon.dev/on-failure: {{ .Values.onFailure | default "hold" }}
 spec:
   selector:
     matchLabels: { app: app }
   template:
     metadata:
       labels: { app: app }
+      {{- if .Values.checksum }}
+      annotations:
+        checksum/config: {{ sha256sum .Values.value }}
+      {{- end }}
     spec:
       terminationGracePeriodSeconds: 1
       containers:
