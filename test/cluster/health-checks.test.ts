@@ -37,44 +37,55 @@ function runLua(script: string, object): string {
 
 /** Like `Healthy true`: what Argo CD says, and whether Flux finds it current. */
 function healthOf(kind: string, object): string {
-  const withIntegers = JSON.parse(JSON.stringify(object), (_, value) => (Number.isInteger(value) ? BigInt(value) : value));
+  const withIntegers = JSON.parse(JSON.stringify(object), (_, value) =>
+    Number.isInteger(value) ? BigInt(value) : value,
+  );
   const { current } = flux.healthCheckExprs.find((each) => each.kind === kind);
   return `${runLua(scripts[`resource.customizations.health.apps_${kind}`], { ...object, kind })} ${evaluate(current, withIntegers)}`;
 }
 
 describe.skipIf(!lua).concurrent('the health checks', () => {
-  test.for(['Deployment', 'StatefulSet'])('follow a %s through a wait, a soak, a failure and a rollout', async (kind, { expect }) => {
-    const { play, start, kubectl } = await openPlayground(cluster, kubelet);
-    const get = async () => JSON.parse(await kubectl('get', kind, 'web', '-o', 'json'));
-    const set = (name, value) => play.patch('web', { metadata: { annotations: { [`knockon.dev/${name}`]: value } } });
-    const becomes = (state, health) =>
-      expect
-        .poll(async () => {
-          const object = await get();
-          return [object.metadata.annotations['knockon.dev/state'], healthOf(kind, object)];
-        }, { interval: 500 })
-        .toEqual([state, health]);
-    await start(configMap('web', { value: 'old' }), standInApp('web', 'restart', { kind, settings: { window: '0 0 29 2 * 1m', soak: '1h' } }));
-    await becomes(undefined, 'Healthy true');
-    await play.setKeys('web', { value: 'new' });
-    await becomes('Waiting/Window', 'Healthy true');
-    await set('window', null);
-    await becomes('Delivering/Soaking', 'Progressing false');
-    await set('soak', null);
-    await becomes(undefined, 'Healthy true');
-    await set('on-change', 'notify');
-    await play.setKeys('web', { value: 'newer' });
-    await becomes('Stale/Notify', 'Healthy true');
-    await set('on-change', 'restrat');
-    await becomes('Blocked/InvalidAnnotation', 'Degraded false');
-    await set('on-change', 'restart');
-    await holding(play, 'web', 'newer');
-    await reaches(play, 'web', 'Current');
-    await play.setKeys('web', { value: 'bad' });
-    await becomes('Stale/RolloutFailed', 'Degraded false');
-    await set('on-change', null);
-    await becomes(undefined, 'Progressing false');
-  });
+  test.for(['Deployment', 'StatefulSet'])(
+    'follow a %s through a wait, a soak, a failure and a rollout',
+    async (kind, { expect }) => {
+      const { play, start, kubectl } = await openPlayground(cluster, kubelet);
+      const get = async () => JSON.parse(await kubectl('get', kind, 'web', '-o', 'json'));
+      const set = (name, value) => play.patch('web', { metadata: { annotations: { [`knockon.dev/${name}`]: value } } });
+      const becomes = (state, health) =>
+        expect
+          .poll(
+            async () => {
+              const object = await get();
+              return [object.metadata.annotations['knockon.dev/state'], healthOf(kind, object)];
+            },
+            { interval: 500 },
+          )
+          .toEqual([state, health]);
+      await start(
+        configMap('web', { value: 'old' }),
+        standInApp('web', 'restart', { kind, settings: { window: '0 0 29 2 * 1m', soak: '1h' } }),
+      );
+      await becomes(undefined, 'Healthy true');
+      await play.setKeys('web', { value: 'new' });
+      await becomes('Waiting/Window', 'Healthy true');
+      await set('window', null);
+      await becomes('Delivering/Soaking', 'Progressing false');
+      await set('soak', null);
+      await becomes(undefined, 'Healthy true');
+      await set('on-change', 'notify');
+      await play.setKeys('web', { value: 'newer' });
+      await becomes('Stale/Notify', 'Healthy true');
+      await set('on-change', 'restrat');
+      await becomes('Blocked/InvalidAnnotation', 'Degraded false');
+      await set('on-change', 'restart');
+      await holding(play, 'web', 'newer');
+      await reaches(play, 'web', 'Current');
+      await play.setKeys('web', { value: 'bad' });
+      await becomes('Stale/RolloutFailed', 'Degraded false');
+      await set('on-change', null);
+      await becomes(undefined, 'Progressing false');
+    },
+  );
 
   test("judge a DaemonSet's rollout", async ({ expect }) => {
     const { play } = await openPlayground(cluster, kubelet);
@@ -84,8 +95,15 @@ describe.skipIf(!lua).concurrent('the health checks', () => {
       return found.status.observedGeneration && found;
     });
     const counting = (updatedNumberScheduled, numberAvailable) =>
-      healthOf('DaemonSet', { ...agent, status: { ...agent.status, desiredNumberScheduled: 2, updatedNumberScheduled, numberAvailable } });
-    expect([counting(2, 2), counting(1, 2), counting(2, undefined)]).toEqual(['Healthy true', 'Progressing false', 'Progressing false']);
+      healthOf('DaemonSet', {
+        ...agent,
+        status: { ...agent.status, desiredNumberScheduled: 2, updatedNumberScheduled, numberAvailable },
+      });
+    expect([counting(2, 2), counting(1, 2), counting(2, undefined)]).toEqual([
+      'Healthy true',
+      'Progressing false',
+      'Progressing false',
+    ]);
   });
 
   test("read the conditions of knockon's own kinds", ({ expect }) => {
@@ -94,7 +112,12 @@ describe.skipIf(!lua).concurrent('the health checks', () => {
       const conditions = readiness(state, 'Why', 'why').map((each) => ({ ...each, observedGeneration }));
       return runLua(script, { metadata: { generation: 2 }, status: { conditions } });
     };
-    expect([health('ready'), health('ready', 1), health('reconciling'), health('stalled')]).toEqual(['Healthy', 'Progressing', 'Progressing', 'Degraded']);
+    expect([health('ready'), health('ready', 1), health('reconciling'), health('stalled')]).toEqual([
+      'Healthy',
+      'Progressing',
+      'Progressing',
+      'Degraded',
+    ]);
     expect(runLua(script, { metadata: { generation: 1 } })).toBe('Progressing');
   });
 });

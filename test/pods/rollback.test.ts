@@ -215,7 +215,19 @@ describe.concurrent('with the hook, Helm takes a bad release back', () => {
       const { play, kubectl } = await open(context);
       const hook = 'knockon.image=local/knockon:test,knockon.workloads={deployment/app}';
       const upgrade = (value, timeout) =>
-        helm(cluster, 'upgrade', '--install', 'app', chart, '-n', play.namespace, '--wait', '--rollback-on-failure', '--set', `image=local/app:1,value=${value},${values},${hook},knockon.timeout=${timeout}`);
+        helm(
+          cluster,
+          'upgrade',
+          '--install',
+          'app',
+          chart,
+          '-n',
+          play.namespace,
+          '--wait',
+          '--rollback-on-failure',
+          '--set',
+          `image=local/app:1,value=${value},${values},${hook},knockon.timeout=${timeout}`,
+        );
       await upgrade('one', '2m');
       await upgrade('two', '2m');
       const [{ value }] = (await ask(play, 'app')).filter(({ ready }) => ready);
