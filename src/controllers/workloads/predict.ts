@@ -86,7 +86,7 @@ async function observeAt(
     settings: { ...settings, quietPeriod: 0, dryRun: false },
     rollout: { ...rollout, aborted: false },
     run: run && { ...run, mayOverlap: true },
-    rewrittenAt: undefined,
+    recordOverwrittenAt: undefined,
     pausedBy: () => undefined,
     requests: undefined,
     pods: [{ ...OLD_POD, reads }],

@@ -48,7 +48,7 @@ export interface Workload extends KubeObject, Omit<WorkloadParts, 'template' | '
   /** The record as it stands on the object. */
   storedRecord: string | undefined;
   /** When someone else wrote that record, if someone did. */
-  rewrittenAt: number | undefined;
+  recordOverwrittenAt: number | undefined;
   /** The last record that we saw a knockon write, which outlives `kubectl replace` and `kubectl rollout undo`. */
   ownRecord: string | undefined;
   /** The namespace of the other installation whose record it bears, if it bears another's. */
@@ -198,7 +198,7 @@ function trimWorkload(
     run,
     storedRecord,
     // An object that was created with a record has been restored or copied, which is no undo.
-    rewrittenAt: isForeign ? (generation === 1 ? 0 : Date.parse(writers[0]?.time ?? '') || 0) : undefined,
+    recordOverwrittenAt: isForeign ? (generation === 1 ? 0 : Date.parse(writers[0]?.time ?? '') || 0) : undefined,
     ownRecord,
     keptBy,
     contestedBy: annotations[CONTESTED_BY],

@@ -32,8 +32,8 @@ import {
   type PodEffect,
   type Progress,
   STALE_RECHECK,
-  type Trial,
-  trialOf,
+  type DeliveryPods,
+  classifyPods,
   waitForPods,
 } from './progress.ts';
 import { judgeReload } from './reload-plan.ts';
@@ -74,28 +74,28 @@ export function judgeDelivery(state: WorkloadState, delivery: Delivery, observed
   const waiting = awaitController(delivery, observed);
   if (waiting) return waiting;
 
-  const trial = trialOf(state, delivery, observed);
-  const exposed = exposedPods(trial);
-  const update = { exitedPods: exitedPods(trial, exposed) };
+  const classified = classifyPods(state, delivery, observed);
+  const exposed = exposedPods(classified);
+  const update = { exitedPods: exitedPods(classified, exposed) };
   const isOnTrial = (phase === 'Progressing' || phase === 'Soaking') && action !== 'none' && exposed.length > 0;
   const trouble =
-    findFailure(trial, exposed, update.exitedPods) ?? (isOnTrial ? findAlert(delivery, observed) : undefined);
+    findFailure(classified, exposed, update.exitedPods) ?? (isOnTrial ? findAlert(delivery, observed) : undefined);
   if (trouble) return { event: 'failed', trouble, update, requeueAfterMs: HEALTH_RECHECK };
   const isFailed = phase === 'Failed' || phase === 'RollbackFailed';
   // If the pods that failed have gone and only old ones are left, nothing has shown that the change works.
-  const isUntried = !failure?.notBlamed && exposed.length === 0 && trial.lacking.length > 0;
+  const isUntried = !failure?.notBlamed && exposed.length === 0 && classified.lacking.length > 0;
   if (phase === 'Succeeded' || (isFailed && (isUntried || !haveRecovered(exposed, delivery.changedAt, observed))))
     return { event: 'unchanged', update, requeueAfterMs: HEALTH_RECHECK };
 
-  const progress = judgeByMeans(trial);
+  const progress = progressByAction(classified);
   if (progress.event !== 'finished') return { ...progress, update };
   const unsteady = exposed.filter((pod) => pod.failures.length > 0 && !isSteady(pod, observed, delivery.changedAt));
-  if (unsteady.length > 0) return { ...waitForPods(trial, unsteady, Infinity, 5 * SECOND), update };
-  return judgeKubeletCaches(delivery, observed) ?? judgeSoak(trial);
+  if (unsteady.length > 0) return { ...waitForPods(classified, unsteady, Infinity, 5 * SECOND), update };
+  return judgeKubeletCaches(delivery, observed) ?? judgeSoak(classified);
 }
 
-function judgeByMeans(trial: Trial): Progress {
-  const { state, delivery, observed, lacking, updated } = trial;
+function progressByAction(classified: DeliveryPods): Progress {
+  const { state, delivery, observed, lacking, updated } = classified;
   if (delivery.phase === 'Undone') {
     // Pods that are yet to be made prove nothing about content that has failed.
     const isUnproven = updated.length === 0 && observed.rollout.replicas > 0 && badSources(state).length > 0;
@@ -104,8 +104,8 @@ function judgeByMeans(trial: Trial): Progress {
       ? { event: 'finished' }
       : { event: 'undone', requeueAfterMs: STALE_RECHECK };
   }
-  if (isHot(delivery.action)) return judgeReload(trial);
-  return delivery.action === 'evict' ? judgeEviction(trial) : judgeRollout(trial);
+  if (isHot(delivery.action)) return judgeReload(classified);
+  return delivery.action === 'evict' ? judgeEviction(classified) : judgeRollout(classified);
 }
 
 /** Whether a pod is not ready while the delivery that has finished may still be the cause. */
@@ -120,7 +120,7 @@ function mayFailLate(state: WorkloadState, { causes, finishedAt = 0, spec }: Del
  * The pods whose health says something about the change. Under a reload, that includes those that may have read it.
  * Long after a reload, a container that has run ever since is not failing because of it.
  */
-function exposedPods({ state, delivery, observed, lacking, updated, mayHave }: Trial): Pod[] {
+function exposedPods({ state, delivery, observed, lacking, updated, mayHave }: DeliveryPods): Pod[] {
   const since = firstChangedAt(state, delivery.changedAt);
   const reloading = isHot(delivery.action) ? lacking.filter(mayHave) : [];
   const isLate = observed.now >= (delivery.finishedAt ?? Infinity) + TRIAL_PERIOD;
@@ -131,7 +131,7 @@ function exposedPods({ state, delivery, observed, lacking, updated, mayHave }: T
 }
 
 /** Pods that have exited on the change and not recovered, whether they are still there or not. */
-function exitedPods({ delivery, observed, has }: Trial, exposed: readonly Pod[]): string[] | undefined {
+function exitedPods({ delivery, observed, has }: DeliveryPods, exposed: readonly Pod[]): string[] | undefined {
   if (exposed.length > 0 && exposed.every((pod) => isSteady(pod, observed)) && observed.rollout.phase === 'done')
     return undefined;
   const pods = ask(observed, 'pods').filter((pod) => pod.createdAt >= delivery.changedAt && has(pod));
@@ -145,8 +145,12 @@ function exitedPods({ delivery, observed, has }: Trial, exposed: readonly Pod[])
   return uids.length > 0 ? uids : undefined;
 }
 
-function findFailure(trial: Trial, exposed: readonly Pod[], exited: readonly string[] = []): Trouble | undefined {
-  const { state, delivery, observed, lacking, updated } = trial;
+function findFailure(
+  classified: DeliveryPods,
+  exposed: readonly Pod[],
+  exited: readonly string[] = [],
+): Trouble | undefined {
+  const { state, delivery, observed, lacking, updated } = classified;
   const { causes, changedAt, cutoff } = delivery;
   const living = new Set([...lacking, ...updated].map(({ metadata }) => metadata.uid));
   const earlierExits = exited.filter((uid) => !living.has(uid)).length;
@@ -167,14 +171,14 @@ function findFailure(trial: Trial, exposed: readonly Pod[], exited: readonly str
 }
 
 /** Why trouble that looks like the change's doing is not put down to it after all. */
-function excuseFor(state: WorkloadState, delivery: Delivery, observed: Observed): Failure['notBlamed'] {
+function whyNotBlamed(state: WorkloadState, delivery: Delivery, observed: Observed): Failure['notBlamed'] {
   const { spec } = observed.template;
   const verdicts = delivery.causes.map(({ source }) => state.verdicts?.[source]);
   const hasWorked = (state.rolledOut?.spec ?? spec) === spec || verdicts.some((each) => each?.good?.spec === spec);
   if (!hasWorked && !verdicts.some((each) => each?.bad)) return 'new-spec';
   if (delivery.action === 'rerun') return undefined;
   const since = firstChangedAt(state, delivery.changedAt);
-  const { lacking, mayHave } = trialOf(state, delivery, observed);
+  const { lacking, mayHave } = classifyPods(state, delivery, observed);
   const old = lacking.filter((pod) => pod.createdAt < since && (!mayHave(pod) || pod.readyChangedAt < since));
   const suspicion = { causes: delivery.causes, since: 0, readyIn: state.rolledOut?.readyIn };
   const trouble = findTrouble(old, () => suspicion, observed);
@@ -182,7 +186,7 @@ function excuseFor(state: WorkloadState, delivery: Delivery, observed: Observed)
 }
 
 /** For a delivery that every pod has. A pod that restarts or turns unready begins the soak again. */
-function judgeSoak({ delivery, observed, lacking, updated }: Trial): Progress {
+function judgeSoak({ delivery, observed, lacking, updated }: DeliveryPods): Progress {
   const [soak, now] = [soakOf(observed), Math.round(observed.serverNow)];
   const pods = [...lacking, ...updated];
   const isTrial = delivery.phase !== 'Undone' && delivery.action !== 'none' && !isRollback(delivery);
@@ -246,6 +250,6 @@ function failureFrom(trouble: Trouble, state: WorkloadState, delivery: Delivery,
   const isRejected = trouble.type === 'rejected' || before?.reason === 'ConfigRejected';
   const ofPods = isHot(action) || action === 'rerun' ? 'PodFailing' : 'RolloutFailed';
   const reason = trouble.type === 'alert' ? 'AlertFired' : isRejected ? 'ConfigRejected' : ofPods;
-  const notBlamed = trouble.notBlamed ?? (wasBlamed ? undefined : excuseFor(state, delivery, observed));
+  const notBlamed = trouble.notBlamed ?? (wasBlamed ? undefined : whyNotBlamed(state, delivery, observed));
   return { ...trouble, notBlamed, reason, since: before?.since ?? observed.now };
 }

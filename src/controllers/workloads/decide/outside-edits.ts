@@ -48,7 +48,7 @@ export function afterOutsideEdits(
   const noticed = wasRestored
     ? { firstAt: given.now, lastAt: given.now, content: '', isMissing: false }
     : given.noticed;
-  return { state, observed: wasRestored || isOutdated ? { ...given, rewrittenAt: undefined, noticed } : given };
+  return { state, observed: wasRestored || isOutdated ? { ...given, recordOverwrittenAt: undefined, noticed } : given };
 }
 
 /** The record was written for another object, as from a backup. Generations and deadlines were that one's. */

@@ -33,7 +33,7 @@ export type Progress = (
   requeueAfterMs?: number;
 };
 
-export interface Trial {
+export interface DeliveryPods {
   state: WorkloadState;
   delivery: Delivery;
   observed: Observed;
@@ -45,7 +45,7 @@ export interface Trial {
   mayHave: (pod: Pod) => boolean;
 }
 
-export function trialOf(state: WorkloadState, delivery: Delivery, observed: Observed): Trial {
+export function classifyPods(state: WorkloadState, delivery: Delivery, observed: Observed): DeliveryPods {
   const { template, kind, consumption, pins } = observed;
   const sources = consumption.flatMap((consumed) => {
     const { name } = consumed;
@@ -86,10 +86,15 @@ export function firstChangedAt({ history = {} }: WorkloadState, changedAt: numbe
 }
 
 /** Under way, and naming a pod that is slow. It fails once the delivery has gone this long without a new pod. */
-export function waitForPods(trial: Trial, pods: readonly Pod[], timeout: number, poll = HEALTH_RECHECK): Progress {
-  const { delivery, observed } = trial;
-  const timeLeft = timeUntilOverdue(trial, timeout);
-  if (timeLeft <= 0) return overdue(trial, 'deadline');
+export function waitForPods(
+  classified: DeliveryPods,
+  pods: readonly Pod[],
+  timeout: number,
+  poll = HEALTH_RECHECK,
+): Progress {
+  const { delivery, observed } = classified;
+  const timeLeft = timeUntilOverdue(classified, timeout);
+  if (timeLeft <= 0) return overdue(classified, 'deadline');
   const { cannotCreatePods } = observed.rollout;
   const slow = cannotCreatePods ? `New pods are refused: ${cannotCreatePods}` : describeSlowPod(pods, observed);
   const message = `Pods are getting the change to ${describeCauses(delivery.causes)}. ${slow}`;
@@ -98,21 +103,23 @@ export function waitForPods(trial: Trial, pods: readonly Pod[], timeout: number,
 }
 
 /** Like a Deployment's deadline, a timeout counts from the last new pod, so that a large set is given its time. */
-export function timeUntilOverdue({ delivery, observed, lacking, updated }: Trial, timeout: number): number {
+export function timeUntilOverdue({ delivery, observed, lacking, updated }: DeliveryPods, timeout: number): number {
   const { now, serverNow } = observed;
   const newestPod = [...lacking, ...updated].reduce((latest, { createdAt }) => Math.max(latest, createdAt), 0);
   return Math.max(delivery.startedAt - now, newestPod - serverNow) + timeout;
 }
 
 /** Time that runs out is put down to the change only if the pods show no other cause, such as a full cluster. */
-export function overdue(trial: Trial, type: 'deadline' | 'aborted' | 'controller'): Progress {
-  const { delivery, observed, lacking, updated } = trial;
+export function overdue(classified: DeliveryPods, type: 'deadline' | 'aborted' | 'controller'): Progress {
+  const { delivery, observed, lacking, updated } = classified;
   const slow = updated.filter(({ ready }) => !ready);
   const runsUnready = (pod: Pod): boolean =>
     pod.unreadyContainers.some(({ name }) => getsChange(pod, name, delivery.causes));
-  const isControllersWord = observed.rollout.phase === 'failed' && !observed.rollout.cannotCreatePods;
+  const controllerReportsFailure = observed.rollout.phase === 'failed' && !observed.rollout.cannotCreatePods;
   const isExplained =
-    slow.length > 0 ? slow.some(runsUnready) : isControllersWord && (type !== 'deadline' || lacking.length === 0);
+    slow.length > 0
+      ? slow.some(runsUnready)
+      : controllerReportsFailure && (type !== 'deadline' || lacking.length === 0);
   const detail = describeSlowPod([...updated, ...lacking], observed);
   const trouble: Trouble = { type, detail, notBlamed: isExplained || type === 'aborted' ? undefined : 'other-cause' };
   return { event: 'failed', trouble, requeueAfterMs: STALE_RECHECK };

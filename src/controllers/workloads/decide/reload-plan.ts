@@ -8,7 +8,7 @@ import { compareText } from '../../../kube/ordering.ts';
 import type { Observed, Pod } from '../observe/observed.ts';
 import type { Mode } from '../policy/mode.ts';
 import { evict, mayEvict, notReplaced } from './evict.ts';
-import { type Progress, type ReloadStep, STALE_RECHECK, stalled, type Trial, waitForPods } from './progress.ts';
+import { type Progress, type ReloadStep, STALE_RECHECK, stalled, type DeliveryPods, waitForPods } from './progress.ts';
 
 const FIRST_CALL_MADE = NUDGES + 1;
 const TIME_TO_START = 2 * MINUTE;
@@ -16,14 +16,14 @@ const MOST_PODS_AT_ONCE = 20;
 
 type Target = Omit<ReloadStep, 'step'>;
 
-export function judgeReload(trial: Trial): Progress {
-  const { state, delivery, observed, lacking, updated } = trial;
+export function judgeReload(classified: DeliveryPods): Progress {
+  const { state, delivery, observed, lacking, updated } = classified;
   const { now, settings, policy } = observed;
   // No reload can bring the good version to a pod that reads the source itself. Only one that is down is replaced.
   const rolledBack = isRollback(delivery) ? revertedSources(state, 'rollback') : [];
   const unpinned = lacking.filter(({ reads }) => rolledBack.some((source) => !reads[source]?.copy));
-  const down = unpinned.find((pod) => !pod.ready && mayEvict(pod, trial));
-  if (down) return evict(down, trial);
+  const down = unpinned.find((pod) => !pod.ready && mayEvict(pod, classified));
+  if (down) return evict(down, classified);
 
   // A pod with no node has mounted nothing yet.
   const scheduled = lacking.filter((pod) => pod.scheduled && !unpinned.includes(pod));
@@ -41,10 +41,12 @@ export function judgeReload(trial: Trial): Progress {
     findRejection(targets) ?? awaitRotation(unrotated, describeCalls(targets, delivery, now), delivery, observed);
   if (!isDone || unrotated.length > 0 || !isGoingWell(progress))
     return { ...progress, effects: steps.length > 0 ? [{ type: 'reload', delivery, steps }] : [], requeueAfterMs };
-  if (unpinned[0]) return notReplaced(unpinned[0], trial);
+  if (unpinned[0]) return notReplaced(unpinned[0], classified);
   // A pod that started on the change has not got it until it is ready.
   const starting = updated.filter(({ ready, createdAt }) => !ready && createdAt >= delivery.changedAt);
-  return starting.length > 0 ? waitForPods(trial, starting, settings.workloads.rolloutTimeout) : { event: 'finished' };
+  return starting.length > 0
+    ? waitForPods(classified, starting, settings.workloads.rolloutTimeout)
+    : { event: 'finished' };
 }
 
 /** When the pod was last told of this delivery, by the server's clock. Undefined until it has been, and has accepted. */
@@ -109,7 +111,7 @@ function planSteps(
       compareText(a.pod.metadata.name, b.pod.metadata.name),
   );
   const calls = isRotation(delivery) ? FIRST_CALL_MADE : STEPS.length;
-  const [allowed, length] = delivery.action === 'refresh' ? [targets, NUDGES] : [withoutRisk(targets), calls];
+  const [allowed, length] = delivery.action === 'refresh' ? [targets, NUDGES] : [oneFirst(targets), calls];
   const waits = allowed
     .filter(({ progress }) => progress.done < length)
     .map((target) => ({ ...target, wait: waitBefore(target, now, kubeletPeriod) }));
@@ -122,7 +124,7 @@ function planSteps(
 }
 
 /** One pod goes first, and a rejection stops the rest. A pod that the call never reached says nothing about the config. */
-function withoutRisk(targets: readonly Target[]): readonly Target[] {
+function oneFirst(targets: readonly Target[]): readonly Target[] {
   const rejecting = targets.filter(({ progress }) => progress.rejected);
   if (rejecting.length > 0) return rejecting;
   if (targets.some(({ progress }) => progress.done >= FIRST_CALL_MADE)) return targets;

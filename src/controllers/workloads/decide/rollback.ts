@@ -82,7 +82,7 @@ function beginRollback(
   failed: Delivery,
   observed: Observed,
 ): WorkloadState & { delivery: Delivery } {
-  const action = meansOfRollback(failed, observed);
+  const action = rollbackAction(failed, observed);
   const start = startOf(state, action, state.sources, { ...observed, pods: livingPods(observed) });
   // The revision before is still there, perhaps with its pods. It will do only if they lack nothing else.
   const lacked = [...failed.causes.map(({ source }) => source), ...Object.keys(state.history ?? {})];
@@ -98,7 +98,7 @@ function beginRollback(
 }
 
 /** A user's template is never edited, so what came with one is taken back in place, by replacing its pods. */
-function meansOfRollback({ action, mode, template, failure }: Delivery, observed: Observed): Action {
+function rollbackAction({ action, mode, template, failure }: Delivery, observed: Observed): Action {
   const { policy, rollout } = observed;
   if (isHot(action) && (mode ?? formatMode(policy.mode)) === formatMode(policy.mode) && action === policy.mode.action)
     return action;
@@ -126,17 +126,17 @@ function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Obse
       const hasChanged = state.pending?.causes.some(({ source }) => source === each.name);
       return !hasChanged && versionsOf(pod, each, timeline, observed).includes(timeline.at(-1)?.digest ?? '');
     });
-  const strays = pods.filter(startedOnBad);
-  if (strays.length === 0) return { state, requeueAfterMs: Infinity };
+  const onBadVersion = pods.filter(startedOnBad);
+  if (onBadVersion.length === 0) return { state, requeueAfterMs: Infinity };
 
   const failures = sources.map((source) => state.verdicts?.[source]?.bad?.failure.type);
   const readyPodsClearIt = !failures.some((type) => LASTING_FAILURES.includes(type));
-  const isCleared = readyPodsClearIt && strays.length === pods.length && haveRecovered(pods, 0, observed);
+  const isCleared = readyPodsClearIt && onBadVersion.length === pods.length && haveRecovered(pods, 0, observed);
   if (isCleared || sources.some((source) => !targetOf(state, source, observed)))
     return { state: backToNewest(state, sources, observed), requeueAfterMs: 0 };
 
   const causes = sources.map((source) => ({ source }));
-  const trouble = findTrouble(strays, () => ({ causes, since: 0, readyIn: state.rolledOut?.readyIn }), observed);
+  const trouble = findTrouble(onBadVersion, () => ({ causes, since: 0, readyIn: state.rolledOut?.readyIn }), observed);
   const mustGo = trouble ? !trouble.notBlamed : !readyPodsClearIt && !isHot(observed.policy.mode.action);
   const isRollingBack = isRollback(delivery) && !isSettled(delivery);
   if (!mustGo || isRollingBack || observed.pausedBy()) return { state, requeueAfterMs: HEALTH_RECHECK };

@@ -10,7 +10,7 @@ import type { Observed, Pod } from '../observe/observed.ts';
 import type { Policy } from '../policy/policy.ts';
 import { awaitAlerts } from './alerts.ts';
 import { getsChange, HEALTH_RECHECK, isSteady, soakOf } from './blame.ts';
-import { trialOf } from './progress.ts';
+import { classifyPods } from './progress.ts';
 import { reloadedAt } from './reload-plan.ts';
 
 const GROWTH = 4;
@@ -116,7 +116,7 @@ export function judgeTrial(state: WorkloadState, observed: Observed): { state: W
     requeueAfterMs: Math.min(time, HEALTH_RECHECK),
   });
 
-  const { lacking, updated } = trialOf(state, delivery, observed);
+  const { lacking, updated } = classifyPods(state, delivery, observed);
   // Where no pod can be seen, there is only the word of the workload's controller.
   if (delivery.phase === 'Succeeded' && lacking.length + updated.length === 0) return end('passed');
   const hasItSince = (pod: Pod): number | undefined =>

@@ -65,7 +65,7 @@ function decide(before: WorkloadState, observed: Observed): Step {
   // 3. Deliver what has changed since, or say what that waits for.
   const changed = handleChanges(followed.state, edited.observed);
   const state = withObserved(changed.state, observed);
-  if (changed.needsFollowing) return decide(state, { ...observed, rewrittenAt: undefined, noticed: undefined });
+  if (changed.needsFollowing) return decide(state, { ...observed, recordOverwrittenAt: undefined, noticed: undefined });
 
   // 4. Unless that began a delivery, take back one that has failed.
   const begun = changed.begun ? { ...changed, state } : planRollback(state, observed);

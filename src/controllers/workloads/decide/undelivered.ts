@@ -48,7 +48,7 @@ export type Finding =
  * Where the pods may well hold the right content already, they are asked for at once.
  */
 export function findUndelivered(state: WorkloadState, all: readonly SourceChange[], observed: Observed): Finding {
-  const { policy, rewrittenAt, rollout } = observed;
+  const { policy, recordOverwrittenAt, rollout } = observed;
   // A source that has changed back to a version which was taken back stays taken back.
   const changes = all.filter(({ reverted, consumed }) => !reverted || !state.verdicts?.[consumed.name]?.revertedBy);
   const differing = changes.filter(({ reverted }) => !reverted);
@@ -60,7 +60,7 @@ export function findUndelivered(state: WorkloadState, all: readonly SourceChange
     return deliver(differing);
 
   const predatesRewrite = ({ consumed }: SourceChange): boolean =>
-    (consumed.state?.writtenAt ?? 0) <= (rewrittenAt ?? -1);
+    (consumed.state?.writtenAt ?? 0) <= (recordOverwrittenAt ?? -1);
   // An eviction leaves the template alone, so there is nothing of it to undo.
   if (policy.mode.action !== 'evict' && differing.length > 0 && differing.every(predatesRewrite))
     return { is: 'undone', changes: summarize(differing, state) };

@@ -64,7 +64,7 @@ export async function observe(
     updatedAt: workload.updatedAt,
     rollout: workload.rollout,
     run: workload.run,
-    rewrittenAt: remembersNewer ? undefined : workload.rewrittenAt || undefined,
+    recordOverwrittenAt: remembersNewer ? undefined : workload.recordOverwrittenAt || undefined,
     consumption,
     classes: csi?.classes,
     patterns: patterns.length > 0 ? key.digest('patterns', ...patterns) : undefined,

@@ -34,7 +34,7 @@ export interface Observed extends Answers {
   rollout: RolloutStatus;
   run: RunStatus | undefined;
   /** Set if someone else wrote the record (`kubectl rollout undo` does) and we remember no later one: when they did. */
-  rewrittenAt: number | undefined;
+  recordOverwrittenAt: number | undefined;
 
   consumption: readonly Consumed[];
   /** A digest of the patterns by which sources are matched. */

@@ -66,7 +66,7 @@ export class StateStore {
     const key = keyOf(workload.metadata);
     const isOurs =
       workload.storedRecord === workload.ownRecord &&
-      workload.rewrittenAt === undefined &&
+      workload.recordOverwrittenAt === undefined &&
       workload.stateLabel === stateLabelOf(outcome.state);
     const isNew = workload.ownRecord === undefined || saysMore(storedPartOf(outcome.state), stateOf(managed));
     if (settings.dryRun || (isOurs && !isNew)) {
