@@ -43,6 +43,24 @@ describe('a bad change is taken back', () => {
   );
 });
 
+describe('a rollback lasts', () => {
+  example('and is not claimed while pods fail on what it went back to', { policy: ROLLBACK }, async (sim) => {
+    await sim.play(config('bad', 30_000), { do: 'outage' });
+    expect(sim.web.verdict).toBe('Stale RollbackFailed');
+  });
+
+  example('through one release after another', { kind: 'Recreate', policy: ROLLBACK }, async (sim) => {
+    await sim.play(config('bad'), { do: 'newImage' }, { do: 'newImage' });
+    expectOutcome(sim, 'Stale RolledBack', ['a', 'a']);
+  });
+
+  for (const kind of ['Deployment', 'StatefulSet'] as const)
+    example(`when a container restarts in a ${kind}'s pod from before pinning`, { kind }, async (sim) => {
+      await sim.play({ do: 'policy', set: ROLLBACK }, config('bad'), { do: 'restartContainer' });
+      expectOutcome(sim, 'Stale RolledBack', ['a', 'a']);
+    });
+});
+
 describe('a pod is replaced once', () => {
   const evicting = { ...PIN, 'on-change': 'evict' };
   example(

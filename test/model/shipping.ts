@@ -125,6 +125,47 @@ describe('stages', () => {
     },
   );
 
+  /** The first workload is the trial, and the others would lose all their pods. */
+  const three = (options = {}) => ({
+    name: 'a',
+    ...options,
+    others: ['b', 'c'].map((name) => ({ ...options, name, kind: 'Recreate' as const })),
+  });
+  const whileUnready = config('unready', 20_000);
+  const slips = {
+    'a retry': [three(), config('bad'), deliver('a')],
+    'a retry after a rollback': [three({ policy: ROLLBACK }), config('bad'), deliver('a')],
+    'an edit to on-change': [
+      three({ policy: { 'on-change': 'evict' } }),
+      config('bad'),
+      { do: 'policy', set: { 'on-change': 'restart' } },
+    ],
+    'more edits': [
+      three({ kind: 'StatefulSet' }),
+      whileUnready,
+      edit('files.two', 'b', 20_000),
+      edit('files.two', 'c'),
+    ],
+    'a rotation': [three({ policy: ROLLBACK }), config('bad', 6000), edit('secret.one', 'new')],
+  };
+  for (const [what, [setup, ...actions]] of Object.entries(slips))
+    example(`${what} on a first stage that fails spreads nothing`, setup, async (sim) => {
+      await sim.play(...actions);
+      const others = sim.cluster.kubelet.pods.filter(({ workload }) => workload !== 'a');
+      expect([...new Set(others.map(({ holds }) => holds?.['files.one'] ?? 'a'))]).toEqual(['a']);
+    });
+
+  example('a trial that is scaled away is replaced by one workload, not by four', three(), async (sim) => {
+    await sim.play(whileUnready, { do: 'scale', replicas: 0 });
+    expect(disturbed(sim)).toEqual(['a', 'b']);
+  });
+
+  const silent = { name: 'a', policy: { 'on-change': 'refresh' }, others: [{ name: 'b' }, { name: 'c' }] };
+  example('an app that refuses in silence is not the trial', silent, async (sim) => {
+    await sim.play(config('bad'));
+    expect(stagesIn(sim)).toEqual([['b']]);
+  });
+
   const dependent = fc.record({
     kind: fc.constantFrom('Deployment', 'Recreate', 'StatefulSet'),
     replicas: fc.integer({ min: 1, max: 2 }),
@@ -310,6 +351,12 @@ describe('a request', () => {
     await sim.play({ do: 'checksum', key: 'files.one', value: 'b' }, rollback);
     expectOutcome(sim, 'Stale RolledBack', ['a']);
     expect(sim.web.count('evict')).toBe(0);
+  });
+
+  example('to roll back is refused for content that never ran with this image', { policy: PIN }, async (sim) => {
+    await sim.play({ do: 'newImage', next: true, key: 'files.one', value: 'next' }, rollback);
+    expectOutcome(sim, 'Current', ['next', 'next']);
+    expect(JSON.parse(sim.web.record).answers.rollback.refusal).toContain('kubectl rollout undo');
   });
 
   example('to roll back is refused without pinning', {}, async (sim) => {

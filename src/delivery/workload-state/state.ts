@@ -93,6 +93,9 @@ const pastDeliverySchema = z.object({
   outcome: z.string(),
 });
 
+/** A version that pods of one spec were ready on. `place` is where that spec names the source, whatever its name. */
+const workingVersionSchema = z.object({ copy: z.string(), spec: z.string(), place: z.int(), since: time });
+
 const deliverySchema = pastDeliverySchema.omit({ outcome: true }).extend({
   phase: z.enum(PHASES),
   /** Names this delivery on the pods that have had it. For a restart it is the fingerprint. */
@@ -110,8 +113,8 @@ const deliverySchema = pastDeliverySchema.omit({ outcome: true }).extend({
   generation: z.int().optional(),
   /** For a restart: the fingerprint of the revision before it, which is empty for none. */
   previousFingerprint: z.string().optional(),
-  /** For each pinned source: the copy with the version that was good when this began. */
-  goodBefore: z.record(sourceName, z.string()).optional(),
+  /** For each pinned source: the version that was good when this began. */
+  goodBefore: z.record(sourceName, workingVersionSchema).optional(),
   /** For each source whose later stages wait for this delivery: its stage, and a digest of the content. */
   stages: z.record(sourceName, z.object({ number: z.int().min(1).max(32), version: z.string() })).optional(),
   /** Set once they no longer wait: a pod has stayed ready on the change, or none could show anything. */
@@ -132,9 +135,6 @@ const deliverySchema = pastDeliverySchema.omit({ outcome: true }).extend({
   condition: conditionSchema.optional(),
   failure: failureSchema.optional(),
 });
-
-/** A version that pods of one spec were ready on. `place` is where that spec names the source, whatever its name. */
-const workingVersionSchema = z.object({ copy: z.string(), spec: z.string(), place: z.int(), since: time });
 
 const verdictSchema = z.object({
   /** What a rollback goes back to. */

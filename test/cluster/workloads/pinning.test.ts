@@ -451,10 +451,12 @@ test('a soak keeps the place under the cap, with no pinning', async ({ expect })
   await start(
     old(),
     standInApp('web', 'restart'),
-    standInApp('second', 'restart', { source: 'web', settings: { 'quiet-period': '2s', soak: '1s' } }),
+    old('second'),
+    standInApp('second', 'restart', { settings: { soak: '1s' } }),
   );
   await play.setKeys('web', { value: 'new' });
   await reaches(play, 'web', 'Soaking');
+  await play.setKeys('second', { value: 'new' });
   await reaches(play, 'second', 'RolloutCap');
   expect(await statusOf('deploy/web')).toMatchObject({ state: 'Delivering', reason: 'Soaking' });
   await play.patch('web', { metadata: { annotations: { 'knockon.dev/soak': '1s' } } });

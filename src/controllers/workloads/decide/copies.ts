@@ -161,7 +161,7 @@ function collectGarbage(state: WorkloadState, pins: Pins, observed: Observed): C
 function unusedCopies(before: WorkloadState, after: WorkloadState, pins: Pins, observed: Observed): Copy[] {
   const named = [before, after].flatMap(({ targets = {}, verdicts = {}, delivery }) => [
     ...Object.values(delivery?.copies ?? {}).map(({ from }) => (observed.copyRefusal ? undefined : from)),
-    ...Object.values(observed.copyRefusal ? {} : (delivery?.goodBefore ?? {})),
+    ...Object.values(observed.copyRefusal ? {} : (delivery?.goodBefore ?? {})).map(({ copy }) => copy),
     ...Object.values(targets),
     ...Object.values(verdicts).flatMap(({ good, candidate }) => [good?.copy, candidate?.copy]),
   ]);

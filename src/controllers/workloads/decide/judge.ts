@@ -5,6 +5,7 @@ import {
   type Delivery,
   type Failure,
   isRollback,
+  isSettled,
   revertedSources,
   type WorkloadState,
 } from '../../../delivery/workload-state/state.ts';
@@ -66,8 +67,7 @@ export function followDelivery(
 
 export function judgeDelivery(state: WorkloadState, delivery: Delivery, observed: Observed): Progress {
   const { phase, action, failure } = delivery;
-  if (phase === 'RolledBack' || (phase === 'Succeeded' && !mayFailLate(state, delivery, observed)))
-    return { event: 'unchanged' };
+  if (isSettled(delivery) && !mayFailLate(state, delivery, observed)) return { event: 'unchanged' };
   // Ready pods say nothing against an alert or a person. That ends with new content, or a request to try again.
   if (phase === 'Failed' && (failure?.type === 'alert' || failure?.type === 'requested')) return { event: 'unchanged' };
   if (action === 'rerun') return judgeRerun(delivery, observed);
@@ -84,7 +84,7 @@ export function judgeDelivery(state: WorkloadState, delivery: Delivery, observed
   const isFailed = phase === 'Failed' || phase === 'RollbackFailed';
   // If the pods that failed have gone and only old ones are left, nothing has shown that the change works.
   const isUntried = !failure?.notBlamed && exposed.length === 0 && classified.lacking.length > 0;
-  if (phase === 'Succeeded' || (isFailed && (isUntried || !haveRecovered(exposed, delivery.changedAt, observed))))
+  if (isSettled(delivery) || (isFailed && (isUntried || !haveRecovered(exposed, delivery.changedAt, observed))))
     return { event: 'unchanged', update, requeueAfterMs: HEALTH_RECHECK };
 
   const progress = progressByAction(classified);
@@ -109,9 +109,15 @@ function progressByAction(classified: DeliveryPods): Progress {
 }
 
 /** Whether a pod is not ready while the delivery that has finished may still be the cause. */
-function mayFailLate(state: WorkloadState, { causes, finishedAt = 0, spec }: Delivery, observed: Observed): boolean {
+function mayFailLate(
+  state: WorkloadState,
+  { phase, causes, finishedAt = 0, spec }: Delivery,
+  observed: Observed,
+): boolean {
   const { now, rollout, template, pins } = observed;
-  const isUnproven = causes.some(({ source }) => pins?.sources[source] && !isProvenGood(state, source, observed));
+  const isUnproven =
+    phase === 'Succeeded' &&
+    causes.some(({ source }) => pins?.sources[source] && !isProvenGood(state, source, observed));
   const hasUnreadyPod = rollout.readyReplicas < rollout.replicas || rollout.phase === 'progressing';
   return (now < finishedAt + TRIAL_PERIOD || isUnproven) && spec === template.spec && hasUnreadyPod;
 }

@@ -56,7 +56,7 @@ export function beginDelivery(
     phase: 'Progressing',
     causes,
     copies: copiesOf(changes, tried, before, observed),
-    goodBefore: goodCopies(causes, state),
+    goodBefore: goodVersions(causes, state),
     // Later stages go on waiting for an earlier change that this delivery takes over.
     stages: open && !isRollback(open) ? open.stages : undefined,
     by: writers.length > 0 ? writers : undefined,
@@ -169,10 +169,10 @@ function copiesOf(
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-function goodCopies(causes: readonly Cause[], { verdicts }: WorkloadState): Delivery['goodBefore'] {
+function goodVersions(causes: readonly Cause[], { verdicts }: WorkloadState): Delivery['goodBefore'] {
   const entries = causes.flatMap(({ source }) => {
     const { good } = verdicts?.[source] ?? {};
-    return good ? [[source, good.copy] as const] : [];
+    return good ? [[source, good] as const] : [];
   });
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -86,7 +86,7 @@ function turnOf(changes: Undelivered, state: WorkloadState, noticed: NoticedChan
   const { action, consumed, causes } = changes;
   const closed = firstClosedGate({ changes, state, noticed, observed });
   if (closed || action === 'notify') return { wait: closed ?? {} };
-  if (!observed.turns || state.pending?.requested) return {};
+  if (!observed.turns) return {};
   const names = consumed.map(({ name }) => name);
   const answer = observed.turns[names.join()];
   if (answer) return answer;
@@ -98,6 +98,7 @@ function turnOf(changes: Undelivered, state: WorkloadState, noticed: NoticedChan
     consumed,
     causes,
     pinned,
+    isRequested: state.pending?.requested !== undefined,
     waitingSince: noticed.firstAt,
   });
 }

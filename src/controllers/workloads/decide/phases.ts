@@ -31,7 +31,7 @@ export const TRANSITIONS: Record<Phase, Partial<Record<PhaseEvent, Phase>>> = {
   Undone: { finished: 'Succeeded' },
   RollingBack: { finished: 'RolledBack', failed: 'RollbackFailed' },
   RollbackFailed: { progressing: 'RollingBack', finished: 'RolledBack' },
-  RolledBack: { rollback: 'RollingBack' },
+  RolledBack: { rollback: 'RollingBack', failed: 'RollbackFailed' },
 };
 
 /** An event that the table does not list for a phase leaves that phase as it is. */

@@ -13,7 +13,6 @@ import type { Observed } from '../observe/observed.ts';
 import { deliverAgain } from './outside-edits.ts';
 import { phaseAfter } from './phases.ts';
 import { asPending, contentOf, findSourceChanges } from './source-changes.ts';
-import { targetOf } from './targets.ts';
 import { goodVersionOf, withBlame, withVerdicts } from './verdicts.ts';
 
 /** The next state, or why the request is refused. */
@@ -77,7 +76,7 @@ function deliver(version: string, until: number, before: WorkloadState, observed
 
 /** The delivery is made to fail, which `planRollback` then takes back like any other. */
 function rollBack(version: string, state: WorkloadState, observed: Observed): Answer {
-  const { pins, template, now, serverNow } = observed;
+  const { pins, template, now } = observed;
   const { delivery } = state;
   if (version !== delivery?.id) return OUTDATED;
   if (isRollback(delivery) || delivery.phase === 'Undone') return 'the last change has been taken back already';
@@ -85,14 +84,11 @@ function rollBack(version: string, state: WorkloadState, observed: Observed): An
   if (pinned.length === 0) return 'what the last delivery changed is not pinned. Revert the source instead';
 
   // The present version may have become the good one since. The one that was good before it takes its place again.
-  const restored = withVerdicts(state, pinned, (verdict, source) => {
-    const { versions, place = 0 } = pins?.sources[source] ?? {};
-    const copy = versions?.get(delivery.goodBefore?.[source] ?? '');
-    const isOther = copy && copy.digest !== targetOf(state, source, observed)?.digest;
-    return isOther ? { good: { copy: copy.name, spec: template.spec, place, since: Math.round(serverNow) } } : verdict;
-  });
+  const restored = withVerdicts(state, pinned, (verdict, source) => ({
+    good: delivery.goodBefore?.[source] ?? verdict.good,
+  }));
   if (!pinned.some((source) => goodVersionOf(restored, source, observed)))
-    return 'knockon has no copy of an earlier version that worked. Revert the source instead';
+    return 'knockon has no copy of an earlier version that worked with this pod spec. Revert the source, or run "kubectl rollout undo"';
   const failure = { type: 'requested' as const, reason: 'RolloutFailed' as const, since: now };
   const requests = [...(delivery.requests ?? []), 'rollback' as const].slice(-2);
   return {

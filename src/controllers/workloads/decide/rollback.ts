@@ -88,12 +88,12 @@ function beginRollback(
   const lacked = [...failed.causes.map(({ source }) => source), ...Object.keys(state.history ?? {})];
   const canGoBack = lacked.every((source) => state.verdicts?.[source]?.revertedBy);
   const fingerprint = canGoBack && failed.previousFingerprint !== undefined ? failed.previousFingerprint : start.id;
-  const { causes, by, copies, requests, seenAt, changedAt } = failed;
+  const { causes, by, copies, requests, stages, seenAt, changedAt } = failed;
   const mode = isHot(action) ? failed.mode : undefined;
   return {
     ...state,
     fingerprint: action === 'restart' ? fingerprint || undefined : state.fingerprint,
-    delivery: { ...start, phase: 'RollingBack', causes, by, copies, requests, seenAt, changedAt, mode },
+    delivery: { ...start, phase: 'RollingBack', causes, by, copies, requests, stages, seenAt, changedAt, mode },
   };
 }
 
@@ -111,7 +111,7 @@ function rollbackAction({ action, mode, template, failure }: Delivery, observed:
   return isOursToUndo ? 'restart' : 'evict';
 }
 
-/** After a rollback, a pod that misses the webhook starts on the bad version. */
+/** After a rollback, a pod that is not pinned starts on the bad version: a new one, or an old one whose container restarts. */
 function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Observed): Planned {
   const sources = revertedSources(state, 'rollback');
   const isOtherUnderWay = delivery.phase === 'Progressing' || delivery.phase === 'Soaking';
@@ -119,7 +119,7 @@ function keepRolledBack(state: WorkloadState, delivery: Delivery, observed: Obse
   const pods = livingPods(observed);
   const consumed = observed.consumption.filter(({ name }) => sources.includes(name));
   const startedOnBad = (pod: Pod): boolean =>
-    pod.createdAt > delivery.cutoff &&
+    Math.max(pod.createdAt, ...pod.startedAt, ...pod.failures.map(({ startedAt }) => startedAt)) > delivery.cutoff &&
     consumed.some((each) => {
       const timeline = recordedTimeline(state, each.name);
       // Once the source has changed again, a new pod reads that change and not the bad version.

@@ -46,3 +46,9 @@ test('a rollout whose pods are refused says why', () => {
   const rollout = { phase: 'progressing', cannotCreatePods: 'exceeded quota: pods' };
   expect(judge({ rollout, pods: [pod('old')] }).why.message).toContain('New pods are refused: exceeded quota: pods');
 });
+
+test('a rollout that its controller still calls done is not finished while no pod is ready', () => {
+  const state = delivering('rollout', { template: 'old', generation: 1 });
+  const pods = [pod('new', { createdAt: 199_000, ready: false })];
+  expect(judgeState(state, { pods }).event).toBe('progressing');
+});

@@ -57,7 +57,9 @@ function judgeEndedRollout(classified: DeliveryPods, phase: RolloutPhase): Progr
     // Pods that are yet to be made prove nothing, unless the controller says that it is done.
     if (waitsForPerson(phase) && updated.length === 0 && rollout.replicas > 0) return whyOldPodsStay(classified, phase);
     // A rollout that its controller calls done has had every pod ready. A later one, as from scaling up, is no part of it.
-    const wasReady = phase === 'done' && delivery.template !== undefined && !isRollback(delivery);
+    // But a Recreate Deployment that goes back to an old ReplicaSet stays done throughout, so one pod must show it.
+    const wasReady =
+      phase === 'done' && delivery.template !== undefined && !isRollback(delivery) && updated.some(isReady);
     const starting = wasReady ? [] : updated.filter((pod) => !pod.ready && pod.createdAt >= delivery.changedAt);
     return starting.length > 0
       ? waitForPods(classified, starting, settings.workloads.rolloutTimeout)

@@ -1,5 +1,6 @@
 // The order in which a shared source reaches its dependents: one first, then 4, then 16. A stage is a trial of the
 // change for those after it. `pacing/stages.ts` gathers the dependents, and each of them judges its own trial.
+import { UNDELIVERED } from '../../../delivery/changes.ts';
 import { type Delivery, isRollback, type WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { MINUTE, SECOND } from '../../../kube/clock.ts';
 import { compareText } from '../../../kube/ordering.ts';
@@ -14,6 +15,8 @@ import { classifyPods } from './progress.ts';
 import { reloadedAt } from './reload-plan.ts';
 
 const GROWTH = 4;
+/** So many trials of a stage that show nothing are made up for. More would crawl through a cluster that is full. */
+const MOST_REPLACEMENTS = 2;
 const LEAST_TRIAL = 10 * SECOND;
 /** A workload that shows nothing of the change in this long no longer holds up the rest. */
 export const PATIENCE = 2 * MINUTE;
@@ -35,6 +38,8 @@ export interface Given {
   name: string;
   stage: number;
   holdsNextStage: boolean;
+  /** Its trial has shown nothing. */
+  isSkipped?: boolean;
 }
 
 export interface Stage {
@@ -59,7 +64,8 @@ export function planStages(due: readonly Due[], given: readonly Given[]): Stage[
   const highest = Math.max(0, ...given.map(({ stage }) => stage));
   for (let number = 1; candidates.length + last.length > 0; number++) {
     const begun = given.filter(({ stage }) => stage === number).sort((a, b) => compareText(a.name, b.name));
-    const room = number < highest ? 0 : GROWTH ** (number - 1) - begun.length;
+    const replacements = Math.min(MOST_REPLACEMENTS, begun.filter(({ isSkipped }) => isSkipped).length);
+    const room = number < highest ? 0 : GROWTH ** (number - 1) + replacements - begun.length;
     const members = candidates.splice(0, Math.max(0, room));
     if (members.length + begun.length === 0 && number > highest) members.push(...last.splice(0));
     if (members.length > 0)
@@ -83,9 +89,14 @@ export function rankOf(
   const { replicas, readyReplicas, phase, podsAtRisk = 1 } = rollout;
   if (mode.action === 'rerun' || replicas === 0) return undefined;
   if (mode.action === 'restart' && (waitsForPerson(phase) || rollout.aborted)) return undefined;
-  // A workload that the last change to this source broke is the one that needs the next.
-  if (state.verdicts?.[source]?.bad) return 0;
-  if (readyReplicas < replicas || state.delivery?.phase === 'Failed') return undefined;
+  // A workload that the last change to this source broke, or may have, is the one that needs the next.
+  const { delivery, pending } = state;
+  const isOnTrial = delivery?.stages?.[source] !== undefined && delivery.trial !== 'passed';
+  const isRepeated = pending?.history[source] !== undefined && state.sources[source]?.digest === UNDELIVERED.digest;
+  if (state.verdicts?.[source]?.bad || isOnTrial || isRepeated) return 0;
+  if (readyReplicas < replicas || delivery?.phase === 'Failed') return undefined;
+  // An app may refuse a signal or new files in silence, so without a check it proves the least.
+  if ((mode.action === 'signal' || mode.action === 'refresh') && !check) return 7;
   const lost = mode.action === 'http' ? 0 : mode.action === 'restart' ? podsAtRisk : 1;
   const cost = lost === 0 ? 0 : lost < replicas ? 1 : 2;
   // Among equals, one with a check tries the change before any pod has it.
@@ -97,14 +108,15 @@ export function holdsNextStage(delivery: Delivery, isResumed: boolean): boolean 
   return speaksAgainst(delivery) ? !isResumed : delivery.trial === undefined;
 }
 
-function speaksAgainst({ phase, failure }: Delivery): boolean {
-  return phase === 'Undone' || (phase === 'Failed' && !failure?.notBlamed);
+function speaksAgainst(delivery: Delivery): boolean {
+  const { phase, failure } = delivery;
+  return isRollback(delivery) || phase === 'Undone' || (phase === 'Failed' && !failure?.notBlamed);
 }
 
 /** Ends the trial once a pod has been ready on the change for 10 s or the soak, or if its pods can show nothing. */
 export function judgeTrial(state: WorkloadState, observed: Observed): { state: WorkloadState; requeueAfterMs: number } {
   const { delivery } = state;
-  const isOpen = delivery?.stages && !delivery.trial && !isRollback(delivery) && !observed.refusal;
+  const isOpen = delivery?.stages && !delivery.trial && !observed.refusal;
   if (!isOpen || speaksAgainst(delivery)) return { state, requeueAfterMs: Infinity };
   const { now, serverNow } = observed;
   const end = (trial: Delivery['trial']): ReturnType<typeof judgeTrial> => ({
@@ -118,7 +130,8 @@ export function judgeTrial(state: WorkloadState, observed: Observed): { state: W
 
   const { lacking, updated } = classifyPods(state, delivery, observed);
   // Where no pod can be seen, there is only the word of the workload's controller.
-  if (delivery.phase === 'Succeeded' && lacking.length + updated.length === 0) return end('passed');
+  if (delivery.phase === 'Succeeded' && lacking.length + updated.length === 0)
+    return end(observed.rollout.replicas > 0 ? 'passed' : 'skipped');
   const hasItSince = (pod: Pod): number | undefined =>
     updated.includes(pod) ? pod.createdAt : reloadedAt(pod, delivery, observed);
   const hasStarted = (pod: Pod): boolean => {

@@ -42,11 +42,11 @@ export function withoutBlame(state: WorkloadState): WorkloadState {
   );
 }
 
-/** What the source can be rolled back to: a version that worked on this pod spec, or on one that the newest failed on. */
+/** What the source can be rolled back to: a version that worked on this pod spec, or on any if the newest failed on an earlier one too. */
 export function goodVersionOf(state: WorkloadState, source: string, observed: Observed): CopyVersion | undefined {
   const { good, bad } = state.verdicts?.[source] ?? {};
   const version = good && observed.pins?.sources[source]?.versions.get(good.copy);
-  const isForSpec = good?.spec === observed.template.spec || good?.spec === bad?.spec;
+  const isForSpec = good?.spec === observed.template.spec || (bad !== undefined && bad.spec !== observed.template.spec);
   const isOther = version?.digest !== targetOf(state, source, observed)?.digest;
   return isForSpec && isOther && version?.hasRequiredKeys ? version : undefined;
 }

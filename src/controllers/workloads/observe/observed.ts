@@ -126,6 +126,8 @@ export interface TurnRequest {
   causes: readonly Cause[];
   /** The sources among them that can be held back while the others go. */
   pinned: readonly string[];
+  /** Someone has asked for it to go now, so it waits for no other workload. */
+  isRequested: boolean;
   waitingSince: number;
 }
 

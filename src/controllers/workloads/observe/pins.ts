@@ -59,7 +59,7 @@ export async function observePins(
     const newest = newestVersion(readers.sources.key, workload.metadata.uid, consumed, keys);
     const { good, candidate } = state?.verdicts?.[name] ?? {};
     // Only a request for a rollback needs to know what that one holds.
-    const before = workload.requests?.rollback && state?.delivery?.goodBefore?.[name];
+    const before = workload.requests?.rollback && state?.delivery?.goodBefore?.[name]?.copy;
     const versions = new Map(newest ? [[newest.name, newest]] : []);
     for (const copy of [bound?.name, state?.targets?.[name], good?.copy, candidate?.copy, before]) {
       const version = copy && !versions.has(copy) && existing.has(copy) && (await readCopy(copy, consumed, readers));

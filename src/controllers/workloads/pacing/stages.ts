@@ -25,8 +25,11 @@ const REPLAN_AFTER = 100;
 const COMMON_WAITS: readonly Reason[] = ['Paused', 'OtherRolloutFailed', 'RolloutCap'];
 const SHORT_WAITS: readonly Reason[] = ['Stage', 'Checking'];
 
-/** `mark` is absent for a workload that no other waits for. */
-export type StageAnswer = { waitsFor: string } | { mark: StageMark | undefined };
+export interface StageAnswer {
+  waitsFor?: string | undefined;
+  /** For a delivery that others will wait for. One that goes out of turn, on request, joins the present stage. */
+  mark?: StageMark | undefined;
+}
 
 interface Dependent extends Managed {
   state: WorkloadState;
@@ -39,6 +42,8 @@ interface Plan {
   /** The source as the last workload to ask saw it. */
   consumed: Consumed;
   version: string;
+  /** The last stage that has begun, or else the first. */
+  stage: number;
   dependents: WeakMap<Workload, Dependent | undefined>;
   /** This and the other maps are by the workload's short name. */
   answers: Map<string, StageAnswer>;
@@ -74,7 +79,7 @@ export class Stages {
 
   /** Call when nothing of the workload's own holds the change. If it must wait, it is woken when that may have ended. */
   ask({ workload, policy }: Managed, consumed: Consumed): StageAnswer {
-    if (!this.isShared(workload, consumed)) return { mark: undefined };
+    if (!this.isShared(workload, consumed)) return {};
     const { namespace = '' } = workload.metadata;
     const [id, name] = [keyOf({ namespace, name: consumed.name }), shortName(workload)];
     const plan = this.#plans.get(id) ?? emptyPlan(namespace, consumed);
@@ -86,7 +91,10 @@ export class Stages {
     plan.asked.set(name, workload.ownRecord);
     plan.quietPeriod = Math.max(plan.quietPeriod, policy.quiet?.period ?? this.#runtime.settings.quietPeriod);
     if (isNewContent || !isExpected || !plan.answers.has(name)) this.#replan(plan, name);
-    return plan.answers.get(name) ?? { mark: undefined };
+    const answer = plan.answers.get(name);
+    if (answer && !answer.waitsFor) return answer;
+    const isAwaited = plan.answers.size > (answer ? 1 : 0);
+    return { ...answer, mark: isAwaited ? { number: plan.stage, version: plan.version } : undefined };
   }
 
   #replan(plan: Plan, asking?: string): void {
@@ -113,8 +121,11 @@ export class Stages {
     const given = dependents.flatMap(({ workload, state: { delivery }, lacksChange }): Given | [] => {
       const mark = delivery?.stages?.[consumed.name];
       if (lacksChange || !delivery || mark?.version !== version) return [];
-      return { name: shortName(workload), stage: mark.number, holdsNextStage: holdsNextStage(delivery, resumed) };
+      const [name, isSkipped] = [shortName(workload), delivery.trial === 'skipped'];
+      return { name, stage: mark.number, holdsNextStage: holdsNextStage(delivery, resumed), isSkipped };
     });
+    plan.stage = Math.max(1, ...given.map(({ stage }) => stage));
+    for (const { name } of given) released.delete(name);
 
     const before = plan.answers;
     plan.answers = new Map();
@@ -128,7 +139,7 @@ export class Stages {
       const name = shortName(workload);
       const [was, is] = [before.get(name), plan.answers.get(name)];
       const isCommonWait = COMMON_WAITS.some((reason) => reason === state.pending?.wait?.reason);
-      if (is && 'mark' in is && (isCommonWait || !released.has(name))) released.set(name, clock.now());
+      if (is && !is.waitsFor && (isCommonWait || !released.has(name))) released.set(name, clock.now());
       if (plan.asked.has(name) && name !== asking && JSON.stringify(was) !== JSON.stringify(is)) this.#wake(workload);
     }
 
@@ -221,6 +232,7 @@ function emptyPlan(namespace: string, consumed: Consumed): Plan {
     namespace,
     consumed,
     version: '',
+    stage: 1,
     dependents: new WeakMap(),
     answers: new Map(),
     asked: new Map(),

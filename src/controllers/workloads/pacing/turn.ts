@@ -4,6 +4,7 @@ import type { Cause } from '../../../delivery/record.ts';
 import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { SECOND } from '../../../kube/clock.ts';
 import { compareText } from '../../../kube/ordering.ts';
+import { nameSome } from '../../../kube/wording.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
 import { sourceName } from '../../../sources/reference.ts';
 import { soakOf } from '../decide/blame.ts';
@@ -35,6 +36,7 @@ export interface Pacers {
 /** If the answer has no wait, the delivery may begin now, and has taken its place under the cap. */
 export async function waitForTurn(turn: Turn, surroundings: Surroundings, pacers: Pacers): Promise<TurnAnswer> {
   const { workload, state, action, waitingSince, predecessors } = turn;
+  if (turn.isRequested) return pacers.stages ? askForStages(turn, surroundings, pacers.stages) : {};
   for (const other of surroundings.settings.dryRun ? [] : predecessors) {
     if (!(await hasFinished(other, surroundings)))
       return { wait: waitFor(turn, 'After', `${shortName(other.workload)} has not finished its own delivery`) };
@@ -57,9 +59,6 @@ export async function waitForTurn(turn: Turn, surroundings: Surroundings, pacers
 
 function askForStages(turn: Turn, surroundings: Surroundings, stages: Stages): TurnAnswer {
   const { workload, consumed, pinned } = turn;
-  const { replicas, readyReplicas } = workload.rollout;
-  // A workload that is down has nothing to lose, and the change may be its fix.
-  if (replicas > 0 && readyReplicas === 0 && !consumed.some(({ name }) => turn.state?.verdicts?.[name]?.bad)) return {};
   const staged = consumed.filter((each) => isStaged(each, surroundings));
   const stagedAt = Math.max(...staged.map(({ state }) => state?.writtenAt ?? 0));
   const cannotWait = (each: Consumed): boolean =>
@@ -68,16 +67,16 @@ function askForStages(turn: Turn, surroundings: Surroundings, stages: Stages): T
   const isHurried = consumed.some((each) => !staged.includes(each) && cannotWait(each));
   const marks: Record<string, StageMark> = {};
   for (const each of staged.filter(({ name }) => !isHurried || pinned.includes(name))) {
-    const answer = stages.ask(turn, each);
-    if ('waitsFor' in answer) {
-      const wait = waitFor({ consumed: [each] }, 'Stage', answer.waitsFor);
+    const { waitsFor, mark } = stages.ask(turn, each);
+    if (waitsFor && !turn.isRequested) {
+      const wait = waitFor({ consumed: [each] }, 'Stage', waitsFor);
       return {
         wait: isHurried
           ? { ...wait, sources: staged.map(({ name }) => name).filter((name) => pinned.includes(name)) }
           : wait,
       };
     }
-    if (answer.mark) marks[each.name] = answer.mark;
+    if (mark) marks[each.name] = mark;
   }
   return Object.keys(marks).length > 0 ? { stages: marks } : {};
 }
@@ -136,12 +135,14 @@ async function failureStands(
   return writtenAt <= bad.changedAt || (cause?.keys?.some((key) => failedKeys?.includes(key) ?? true) ?? true);
 }
 
-function heldBy(failed: Workload, consumed: Consumed, { workload, pinned }: Turn): Wait {
+function heldBy(failed: Workload, consumed: Consumed, { workload, pinned, consumed: all }: Turn): Wait {
   const { namespace } = failed.metadata;
   const where = namespace === workload.metadata.namespace ? '' : ` in namespace ${namespace}`;
+  const others = all.filter((each) => each !== consumed).map(({ name }) => name);
+  const alongside = others.length > 0 ? ` For that reason the change to ${nameSome(others)} waits too.` : '';
   const exposed = pinned.includes(consumed.name)
     ? ''
-    : ' It is not pinned here, so mounted files, restarted containers and new pods get it all the same.';
+    : ` It is not pinned here, so mounted files, restarted containers and new pods get it all the same.${alongside}`;
   const what = `the rollout of ${shortName(failed)}${where} failed with it.${exposed} Fix the source or that workload, or deliver the change anyway with "${resumeCommandFor(consumed.source)}"`;
   return { ...waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', what), sources: [consumed.name] };
 }
