@@ -319,7 +319,12 @@ crds:
                               properties:
                                 port:
                                   type: integer
-                                  description: The same on the Service and on the target.
+                                  description: The port on the Service.
+                                  minimum: 1
+                                  maximum: 65535
+                                targetPort:
+                                  description: "The port on the target. Default: the same as port."
+                                  type: integer
                                   minimum: 1
                                   maximum: 65535
                                 protocol:

@@ -77,7 +77,8 @@ const egressSchema = withRules(
     ports: z
       .array(
         z.object({
-          port: port.describe('The same on the Service and on the target.'),
+          port: port.describe('The port on the Service.'),
+          targetPort: port.optional().describe('The port on the target. Default: the same as port.'),
           protocol: z.enum(['TCP', 'UDP']).default('TCP').describe('TCP or UDP.'),
         }),
       )

@@ -30,6 +30,32 @@ it('a port on the pod has one meaning, before and after any edit, and a route ke
   );
 });
 
+it("a Service's port leads to its targetPort, and takes another port on the pod when that changes", () => {
+  const db = (...ports) => [
+    { name: 'db', ip: '100.64.0.1', ports: ports.map((each) => ({ protocol: 'TCP', ...each })) },
+  ];
+  const pathsOf = ({ files, services }) => {
+    const mappings = JSON.parse(files[EGRESS_FILE])['g-db'].ports;
+    const through = (podPort) => mappings.filter(({ matchPort }) => matchPort === podPort);
+    return services
+      .get('g-db')
+      .ports.map((each) => [
+        each.port,
+        each.targetPort,
+        ...through(each.targetPort).map(({ targetPort }) => targetPort),
+      ]);
+  };
+  const before = plan(db({ port: 80, targetPort: 8080 }, { port: 8080 }));
+  expect(pathsOf(before)).toEqual([
+    [80, 10_000, 8080],
+    [8080, 10_000, 8080],
+  ]);
+  expect(pathsOf(plan(db({ port: 80, targetPort: 81 }, { port: 8080 }), before.files))).toEqual([
+    [80, 10_001, 81],
+    [8080, 10_000, 8080],
+  ]);
+});
+
 it('ingress is a serve config, and never an empty file, which the image would skip', () => {
   const serve = (ingress) => JSON.parse(planTraffic('g', { type: 'ingress', ingress }).files[SERVE_FILE]);
   expect(serve([{ port: 80, forwardTo: 'web:8080' }])).toEqual({ TCP: { 80: { TCPForward: 'web:8080' } } });

@@ -44,11 +44,20 @@ function planEgress(group: string, targets: readonly Egress[], liveFile: string)
   const services = new Map<string, ServiceSpec>();
   for (const { name, ip = '', fqdn = '', ports } of targets) {
     const service = serviceName(group, name);
-    const mappings = ports
+    // Ports of the Service that lead to the same port of the target share one mapping.
+    const mappings = new Map<string, Mapping>();
+    const servicePorts = ports
       .toSorted((a, b) => a.port - b.port || (a.protocol < b.protocol ? -1 : 1))
-      .map(({ port, protocol }) => ({ protocol, matchPort: assign(service, protocol, port), targetPort: port }));
-    file[service] = { tailnetTarget: { ip, fqdn: fqdn.replace(/\.$/, '') }, ports: mappings, healthCheckEndpoint: '' };
-    services.set(service, serviceSpec(group, service, mappings));
+      .map(({ port, protocol, targetPort = port }) => {
+        const id = `${protocol} ${targetPort}`;
+        const mapping = mappings.get(id) ?? { protocol, matchPort: assign(service, protocol, targetPort), targetPort };
+        mappings.set(id, mapping);
+        return { name: `${protocol.toLowerCase()}-${port}`, protocol, port, targetPort: mapping.matchPort };
+      });
+    const tailnetTarget = { ip, fqdn: fqdn.replace(/\.$/, '') };
+    file[service] = { tailnetTarget, ports: [...mappings.values()], healthCheckEndpoint: '' };
+    const selector = { [GROUP_LABEL]: group, [ROUTE_LABEL_PREFIX + service]: 'true' };
+    services.set(service, { selector, ports: servicePorts });
   }
   return { files: { [EGRESS_FILE]: canonicalJson(file) }, services };
 }
@@ -74,17 +83,5 @@ function portAssigner(liveFile: string): (service: string, protocol: string, por
     do last = FIRST_PORT + ((last + 1 - FIRST_PORT) % PORT_COUNT);
     while (taken.has(last));
     return last;
-  };
-}
-
-function serviceSpec(group: string, service: string, mappings: readonly Mapping[]): ServiceSpec {
-  return {
-    selector: { [GROUP_LABEL]: group, [ROUTE_LABEL_PREFIX + service]: 'true' },
-    ports: mappings.map(({ protocol, matchPort, targetPort }) => ({
-      name: `${protocol.toLowerCase()}-${targetPort}`,
-      protocol,
-      port: targetPort,
-      targetPort: matchPort,
-    })),
   };
 }

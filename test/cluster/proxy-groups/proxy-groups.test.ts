@@ -221,7 +221,7 @@ describe.concurrent.skipIf(!controllerManager)('a config change', () => {
     const group = await newGroup('out');
     await group.run({ type: 'egress', replicas: 1, egress: [target('a', 80), target('b', 443, 80)] });
     const from = group.writes.length;
-    const dns = { name: 'c', fqdn: ' DNS.example.ts.net. ', ports: [{ port: 53, protocol: 'UDP' }] };
+    const dns = { name: 'c', fqdn: ' DNS.example.ts.net. ', ports: [{ port: 53, targetPort: 5353, protocol: 'UDP' }] };
     await group.edit({ egress: [dns, target('b', 80, 443)] });
     await group.reaches('Refreshing');
     await group.reportEgress(0);
@@ -230,7 +230,7 @@ describe.concurrent.skipIf(!controllerManager)('a config change', () => {
     const file = JSON.parse((await group.get(configMaps, '-egress-config')).data['egress-services']);
     expect(file['out-c']).toEqual({
       tailnetTarget: { ip: '', fqdn: 'dns.example.ts.net' },
-      ports: [{ protocol: 'UDP', matchPort: 10_003, targetPort: 53 }],
+      ports: [{ protocol: 'UDP', matchPort: 10_003, targetPort: 5353 }],
       healthCheckEndpoint: '',
     });
     expect((await group.get(services, '-c')).spec).toMatchObject({
