@@ -59,6 +59,11 @@ export const kindDefinitionSchema = options({
       'the engine adds "conditions" and "observedGeneration"; leave them out',
     ),
   columns: z.array(z.object({})),
+  scale: options({
+    specReplicasPath: z.string(),
+    statusReplicasPath: z.string(),
+    labelSelectorPath: z.string(),
+  }).required({ specReplicasPath: true, statusReplicasPath: true }),
   rules: z.array(z.object({})),
 }).required({ group: true, version: true, kind: true, plural: true, scope: true, spec: true });
 

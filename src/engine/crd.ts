@@ -22,6 +22,7 @@ export function crdOf({ definition }: Kind): Manifest {
     scope,
     description,
     columns = [],
+    scale,
     rules,
   } = definition;
   // Spelled out in full, since the server checks a default against the CEL rules before it fills in nested ones.
@@ -70,7 +71,7 @@ export function crdOf({ definition }: Kind): Manifest {
           name: version,
           served: true,
           storage: true,
-          subresources: { status: {} },
+          subresources: { status: {}, ...(scale && { scale }) },
           additionalPrinterColumns: [...readyColumns, ...columns, ageColumn],
           schema: { openAPIV3Schema },
         },

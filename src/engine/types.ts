@@ -24,6 +24,8 @@ export interface KindDefinition<Spec extends z.ZodType = z.ZodType, Status exten
   columns?:
     | { name: string; type: 'string' | 'integer' | 'boolean' | 'date'; jsonPath: string; priority?: number }[]
     | undefined;
+  /** Adds the scale subresource, for `kubectl scale` and autoscalers. Each is a path such as `.spec.replicas`. */
+  scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath?: string } | undefined;
   /** CEL rules on the whole object, which can see `self.metadata.name`. */
   rules?: { rule: string; message: string }[] | undefined;
 }

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { createServer as createTlsServer, get } from 'node:https';
 import { join } from 'node:path';
 import { OAuth2Server } from 'oauth2-mock-server';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -12,6 +13,7 @@ import { connectToNode, loadImage } from '../support/node.ts';
 import { startOperator } from '../support/operator.ts';
 import { findProgram, root } from '../support/programs.ts';
 import { until } from '../support/wait.ts';
+import { issue } from '../support/x509.ts';
 
 const program = await findProgram('oauth2-proxy', 'oauth2-proxy=7.15.1');
 
@@ -25,6 +27,10 @@ describe.skipIf(!program)('the real proxy', () => {
   const backend = createServer(({ headers }, response) =>
     response.end(`hello ${headers['x-forwarded-email'] ?? headers['x-forwarded-user']}`),
   );
+  const authority = issue({ ca: true });
+  const { cert, key } = issue({ issuer: authority, hosts: [HERE] });
+  /** The same provider, behind a certificate of a private CA. */
+  const tlsProvider = createTlsServer({ cert, key }, provider.service.requestHandler);
   let cluster, operator, login, nextEmail, sentSecret, ada, grace;
 
   const config = (extra = '') => `
@@ -61,6 +67,10 @@ describe.skipIf(!program)('the real proxy', () => {
     const headers = () => ({ cookie: [...cookies.values()].join('; ') });
     let url = new URL(`http://${pod.status.podIP}:4180/oauth2/start?rd=/`);
     for (;;) {
+      if (url.protocol === 'https:') {
+        const [redirect] = await once(get(url, { ca: authority.cert, agent: false }), 'response');
+        url = new URL(redirect.resume().headers.location);
+      }
       const response = await fetch(url, { headers: headers(), redirect: 'manual' });
       const body = await response.text();
       for (const [pair] of response.headers.getSetCookie().map((line) => line.split(';')))
@@ -121,6 +131,7 @@ describe.skipIf(!program)('the real proxy', () => {
       await cluster.client.delete(namespaces, { name });
     await cluster?.stop();
     backend.close();
+    tlsProvider.close().closeAllConnections();
     if (provider.listening) await provider.stop();
   });
 
@@ -231,5 +242,34 @@ describe.skipIf(!program)('the real proxy', () => {
     expect(await answers(sam)).toEqual(onBoth(403));
     await logIn('ada@example.com');
     expect(await login.rollouts()).toBe(7);
+  });
+
+  test('logs in through a provider with a private CA, with and without an alpha config', async () => {
+    await once(tlsProvider.listen(0, HERE), 'listening');
+    provider.issuer.url = `https://${HERE}:${tlsProvider.address().port}`;
+    const example = readFileSync(join(root, 'examples/oauth2-proxy/private-ca.yaml'), 'utf8')
+      .replace('https://id.example.com', provider.issuer.url)
+      .replace('dashboard:8080', `${HERE}:${backend.address().port}`);
+    const { spec } = parseManifests(example).at(-1);
+    await login.apply(configMap('company-ca', { 'ca.crt': issue({ ca: true }).cert }));
+    await login.edit({
+      ...spec,
+      config: `${spec.config}cookie_secure = false`,
+      htpasswd: null,
+      authenticatedEmails: null,
+    });
+    const [, command] = /run "kubectl (logs .*)"/.exec(await login.says('RolloutFailed'));
+    await expect.poll(() => cluster.kubectl(...command.split(' '))).toContain('unknown authority');
+
+    await login.apply(configMap('company-ca', { 'ca.crt': authority.cert }));
+    await rolledOut(9);
+    expect(await answers(await logIn('lin@example.com'))).toEqual(onBoth('hello lin@example.com'));
+    await login.apply(secret('login-client', { 'client-secret': 'rotated-again' }));
+    await expect.poll(() => logIn('lin@example.com').then(() => sentSecret)).toBe('rotated-again');
+
+    const settings = 'email_domains = ["example.com"]\nprovider_ca_files = ["/etc/company-ca/ca.crt"]';
+    await login.edit({ alphaConfig: null, config: config(settings) });
+    await rolledOut(10);
+    await logIn('lin@example.com');
   });
 });

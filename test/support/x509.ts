@@ -1,4 +1,5 @@
 import { generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
+import { isIPv4 } from 'node:net';
 
 export const DAY = 86_400_000;
 
@@ -37,8 +38,7 @@ export function issue(options: IssueOptions = {}): Issued {
       ? sequence(oid('2a864886f70d01010b'), der(0x05))
       : sequence(oid('2a8648ce3d040302'));
   const extensions = [extension('551d13', ca ? sequence(der(0x01, Buffer.of(0xff))) : sequence())];
-  if (hosts.length > 0)
-    extensions.push(extension('551d11', sequence(...hosts.map((host) => der(0x82, Buffer.from(host))))));
+  if (hosts.length > 0) extensions.push(extension('551d11', sequence(...hosts.map(altName))));
   const body = sequence(
     der(0xa0, der(0x02, Buffer.of(2))),
     der(0x02, Buffer.of(1), randomBytes(8)),
@@ -64,6 +64,9 @@ function der(tag: number, ...parts: Buffer[]): Buffer {
 const sequence = (...parts: Buffer[]) => der(0x30, ...parts);
 const oid = (hex: string) => der(0x06, Buffer.from(hex, 'hex'));
 const extension = (id: string, value: Buffer) => sequence(oid(id), der(0x04, value));
+
+const altName = (host: string) =>
+  isIPv4(host) ? der(0x87, Buffer.from(host.split('.').map(Number))) : der(0x82, Buffer.from(host));
 
 function time(at: number): Buffer {
   const text = new Date(at).toISOString().replace(/\.\d+|[-:T]/g, '');

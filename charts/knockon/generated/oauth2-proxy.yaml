@@ -117,6 +117,10 @@ crds:
           storage: true
           subresources:
             status: {}
+            scale:
+              specReplicasPath: .spec.size
+              statusReplicasPath: .status.replicas
+              labelSelectorPath: .status.selector
           additionalPrinterColumns:
             - name: Ready
               type: string
@@ -166,6 +170,10 @@ crds:
                       description: The config file, in TOML. A change rolls the pods.
                       type: string
                       maxLength: 262144
+                    alphaConfig:
+                      description: The file for --alpha-config, in YAML. A change rolls the pods.
+                      type: string
+                      maxLength: 65536
                     envFromExistingSecret:
                       description: A Secret of environment variables, such as OAUTH2_PROXY_CLIENT_ID. A change rolls the pods.
                       type: object
@@ -293,6 +301,198 @@ crds:
                               maxLength: 253
                               description: The key that holds the value.
                               pattern: ^[-._a-zA-Z0-9]+$
+                    extraVolumes:
+                      description: As volumes in a pod. A change to a ConfigMap or Secret that is mounted rolls the pods.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          name:
+                            type: string
+                            description: As in a pod.
+                          configMap:
+                            description: As in a pod.
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 253
+                                description: Its name, in the namespace of the proxy.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              items:
+                                description: As in a pod.
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - path
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  properties:
+                                    key:
+                                      type: string
+                                      maxLength: 253
+                                      description: The key that holds the value.
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                    path:
+                                      type: string
+                                      description: As in a pod.
+                              optional:
+                                description: As in a pod.
+                                type: boolean
+                          secret:
+                            description: As in a pod.
+                            type: object
+                            required:
+                              - secretName
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              secretName:
+                                type: string
+                                maxLength: 253
+                                description: Its name, in the namespace of the proxy.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              items:
+                                description: As in a pod.
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - path
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  properties:
+                                    key:
+                                      type: string
+                                      maxLength: 253
+                                      description: The key that holds the value.
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                    path:
+                                      type: string
+                                      description: As in a pod.
+                              optional:
+                                description: As in a pod.
+                                type: boolean
+                          projected:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              sources:
+                                description: As in a pod.
+                                type: array
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  properties:
+                                    configMap:
+                                      description: As in a pod.
+                                      type: object
+                                      required:
+                                        - name
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      properties:
+                                        name:
+                                          type: string
+                                          maxLength: 253
+                                          description: Its name, in the namespace of the proxy.
+                                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        items:
+                                          description: As in a pod.
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - key
+                                              - path
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            properties:
+                                              key:
+                                                type: string
+                                                maxLength: 253
+                                                description: The key that holds the value.
+                                                pattern: ^[-._a-zA-Z0-9]+$
+                                              path:
+                                                type: string
+                                                description: As in a pod.
+                                        optional:
+                                          description: As in a pod.
+                                          type: boolean
+                                    secret:
+                                      description: As in a pod.
+                                      type: object
+                                      required:
+                                        - name
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      properties:
+                                        name:
+                                          type: string
+                                          maxLength: 253
+                                          description: Its name, in the namespace of the proxy.
+                                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                        items:
+                                          description: As in a pod.
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - key
+                                              - path
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            properties:
+                                              key:
+                                                type: string
+                                                maxLength: 253
+                                                description: The key that holds the value.
+                                                pattern: ^[-._a-zA-Z0-9]+$
+                                              path:
+                                                type: string
+                                                description: As in a pod.
+                                        optional:
+                                          description: As in a pod.
+                                          type: boolean
+                    extraVolumeMounts:
+                      description: As volumeMounts in a container.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - mountPath
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          name:
+                            type: string
+                            description: The name of one of extraVolumes.
+                          mountPath:
+                            type: string
+                            description: As in a container.
+                          subPath:
+                            description: As in a container.
+                            type: string
+                    podLabels:
+                      description: Added to each pod.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    podAnnotations:
+                      description: Added to each pod.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    serviceAccountName:
+                      description: A ServiceAccount for the pods. Without one they get no API token.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     image:
                       default: quay.io/oauth2-proxy/oauth2-proxy:v7.15.3
                       description: An image of oauth2-proxy 7.
@@ -350,6 +550,12 @@ crds:
                   description: What knockon last found.
                   type: object
                   properties:
+                    replicas:
+                      description: How many pods there are.
+                      type: integer
+                    selector:
+                      description: Selects the pods, for an autoscaler.
+                      type: string
                     readyReplicas:
                       description: How many pods are serving, with the present config or an earlier one.
                       type: integer

@@ -4,10 +4,10 @@ import type { Deployment } from 'kubernetes-types/apps/v1.js';
 import { configMaps, pods, secrets } from '../../engine/index.ts';
 import { dataOf } from '../../sources/content.ts';
 import { sameSource, type SourceId } from '../../sources/reference.ts';
-import type { Config } from './config.ts';
-import { configMapOf, INSTANCE_LABEL, secretOf } from './manifests.ts';
-import { mountedConfig } from './plan.ts';
-import { CONFIG_KEY } from './references.ts';
+import type { Inputs } from './inputs.ts';
+import { CONFIG_KEY, INSTANCE_LABEL } from './layout.ts';
+import { configMapOf, secretOf } from './manifests.ts';
+import { configText, mountedConfig } from './plan.ts';
 import type { ProxyContext } from './schema.ts';
 
 interface StoredConfig {
@@ -23,9 +23,9 @@ function storedConfigs(ctx: ProxyContext): StoredConfig[] {
   ];
   return objects.flatMap(([kind, object]) => {
     const { namespace = '', name, uid } = object.metadata;
-    const text = dataOf({ kind }, object).get(CONFIG_KEY)?.toString();
+    const files = Object.fromEntries([...dataOf({ kind }, object)].map(([key, value]) => [key, value.toString()]));
     const isConfig = kind === 'ConfigMap' || name.startsWith(`${ctx.object.metadata.name}-config-`);
-    return isConfig && text !== undefined ? { source: { kind, namespace, name }, uid, text } : [];
+    return isConfig && CONFIG_KEY in files ? { source: { kind, namespace, name }, uid, text: configText(files) } : [];
   });
 }
 
@@ -34,10 +34,14 @@ export function runningConfig(ctx: ProxyContext, live: Deployment | undefined): 
   return mounted && storedConfigs(ctx).find(({ source }) => sameSource(source, mounted))?.text;
 }
 
-export async function storeConfig(ctx: ProxyContext, { kind, name }: SourceId, config: Config): Promise<void> {
+export async function storeConfig(
+  ctx: ProxyContext,
+  { kind, name }: SourceId,
+  { config, configFiles }: Inputs,
+): Promise<void> {
   const proxy = ctx.object.metadata;
   if (kind === 'Secret') {
-    await ctx.apply(secrets, { ...secretOf(proxy, name, { [CONFIG_KEY]: config.text }), immutable: true });
+    await ctx.apply(secrets, { ...secretOf(proxy, name, configFiles), immutable: true });
     return;
   }
   await ctx.apply(configMaps, configMapOf(proxy, config.text));

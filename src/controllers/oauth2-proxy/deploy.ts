@@ -8,8 +8,9 @@ import { deleteUnusedConfigs, runningConfig, storeConfig } from './config-store.
 import { withGeneratedSecret } from './generated-secret.ts';
 import { isRolledOut, judgeRollout, troubleOf } from './health.ts';
 import type { Inputs } from './inputs.ts';
+import { INSTANCE_LABEL } from './layout.ts';
 import { REMOVAL } from './logouts.ts';
-import { deploymentOf, INSTANCE_LABEL, logoutsOf, serviceOf } from './manifests.ts';
+import { deploymentOf, logoutsOf, serviceOf } from './manifests.ts';
 import { planRestart, type Revision } from './plan.ts';
 import type { ProxyContext } from './schema.ts';
 import type { NotReady } from './status.ts';
@@ -25,7 +26,7 @@ export async function deploy(ctx: ProxyContext, given: Inputs, live: Live, logou
   const cause = logsOut ? `${REMOVAL}, which logs everyone out` : describeCauses(revision.causes);
   if (cause) ctx.checkMayRestart(cause, `${revision.fingerprint} ${logouts} ${proxy.generation}`);
 
-  await storeConfig(ctx, revision.config, inputs.config);
+  await storeConfig(ctx, revision.config, inputs);
   const deployment = await ctx.apply(deployments, deploymentOf(proxy, inputs, revision, logouts));
   ctx.endQuietPeriod();
   if (live && !sameJson(live.spec?.template, deployment.spec?.template)) {

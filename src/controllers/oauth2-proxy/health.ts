@@ -3,7 +3,7 @@ import type { PodStatus } from 'kubernetes-types/core/v1.js';
 import { Stalled, Waiting } from '../../engine/index.ts';
 import type { ObjectName } from '../../kube/objects.ts';
 import { cannotCreatePods, deploymentRollout } from '../../kube/rollout.ts';
-import { CONTAINER, INSTANCE_LABEL } from './manifests.ts';
+import { CONTAINER, INSTANCE_LABEL } from './layout.ts';
 import type { NotReady } from './status.ts';
 
 const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff', 'ErrImageNeverPull', 'InvalidImageName'];

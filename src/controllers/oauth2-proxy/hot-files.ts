@@ -1,4 +1,4 @@
-import type { HotField } from './references.ts';
+import type { HotField } from './layout.ts';
 
 /**
  * Why the proxy would not use a file as meant, in words that follow its name and quote none of it. A running proxy

@@ -2,10 +2,13 @@ import { Stalled } from '../../engine/index.ts';
 import type { ObjectName } from '../../kube/objects.ts';
 import type { SourceContent } from '../../sources/content.ts';
 import { sameSource, type SourceId, sourceName, splitList } from '../../sources/reference.ts';
+import { renderAlphaConfig } from './alpha-config.ts';
 import { type Config, parseConfig } from './config.ts';
 import { COOKIE_SECRET_VARIABLE, cookieSecretFault } from './cookie-secret.ts';
 import { credentialFault, hotFileFault, namesNobody } from './hot-files.ts';
-import { type HotField, type Origins, originsOf, referencesOf, type SourceKey } from './references.ts';
+import { ALPHA_CONFIG_KEY, CONFIG_KEY, type HotField } from './layout.ts';
+import { checkPodExtras, isInExtraMount } from './pod-extras.ts';
+import { type Origins, originsOf, referencesOf, type SourceKey } from './references.ts';
 import type { ProxySpec } from './schema.ts';
 
 export type ContentOf = (source: SourceId) => Pick<SourceContent, 'data' | 'state'> | undefined;
@@ -14,6 +17,8 @@ export type ContentOf = (source: SourceId) => Pick<SourceContent, 'data' | 'stat
 export interface Inputs {
   spec: ProxySpec;
   config: Config;
+  /** What goes in the revision's Secret. */
+  configFiles: Record<string, string>;
   /** Tells one cookie secret of the user's from another. Absent if they give none. */
   givenCookie: Buffer | undefined;
   origins: Origins;
@@ -23,14 +28,22 @@ export interface Inputs {
 /** Throws `Stalled` for anything that a person must fix. Its message never quotes a source's content. */
 export function checkInputs(proxy: ObjectName, spec: ProxySpec, contentOf: ContentOf): Inputs {
   const config = parseConfig(spec.config);
+  const configFiles = {
+    [CONFIG_KEY]: config.text,
+    ...(spec.alphaConfig?.trim() && {
+      [ALPHA_CONFIG_KEY]: renderAlphaConfig(spec.alphaConfig, spec.clientSecret !== undefined),
+    }),
+  };
+  checkPodExtras(proxy, spec);
   const given = originsOf(proxy, spec, false);
   checkPresent(given, contentOf);
   checkFiles(given, contentOf);
   checkClientCredentials(given, config, contentOf);
   checkListDecides(given, config, contentOf);
+  checkUsersAreSeen(spec, given, config, contentOf);
   const cookie = givenCookieSecret(given, config, contentOf);
   if (cookie?.where) checkCookieSecret(cookie.where, cookie.value);
-  return { spec, config, givenCookie: cookie?.value, origins: originsOf(proxy, spec, !cookie), contentOf };
+  return { spec, config, configFiles, givenCookie: cookie?.value, origins: originsOf(proxy, spec, !cookie), contentOf };
 }
 
 export function withContent(inputs: Inputs, source: SourceId, content: ReturnType<ContentOf>): Inputs {
@@ -101,8 +114,18 @@ function checkListDecides(origins: Origins, config: Config, contentOf: ContentOf
   );
 }
 
+function checkUsersAreSeen(spec: ProxySpec, origins: Origins, config: Config, contentOf: ContentOf): void {
+  const { where, value } = settingOf('htpasswd_file', origins, config, contentOf);
+  if (spec.htpasswd || typeof value !== 'string' || !isInExtraMount(spec, value)) return;
+  throw new Stalled(
+    'InvalidConfig',
+    `${where} names a file in spec.extraVolumes, and a user who is removed from that would stay logged in; use spec.htpasswd`,
+  );
+}
+
 function checkPresent(origins: Origins, contentOf: ContentOf): void {
-  const faults = referencesOf(origins).flatMap(({ source, requiredKeys = [], route }) => {
+  const faults = referencesOf(origins).flatMap(({ source, optional, requiredKeys = [], route }) => {
+    if (optional) return [];
     const name = sourceName(source, source.namespace);
     const data = contentOf(source)?.data;
     if (!data) return `${route}: ${name} does not exist; create it`;

@@ -3,6 +3,7 @@ import type {
   ConfigMap,
   Container,
   EnvVar,
+  KeyToPath,
   PodSpec,
   PodTemplateSpec,
   Secret,
@@ -16,40 +17,24 @@ import type { SourceId } from '../../sources/reference.ts';
 import { COOKIE_SECRET_VARIABLE } from './cookie-secret.ts';
 import { namesNobody } from './hot-files.ts';
 import { fileText, type Inputs } from './inputs.ts';
-import type { Revision } from './plan.ts';
 import {
+  ALPHA_CONFIG_KEY,
   CONFIG_KEY,
   CONFIG_VOLUME,
-  generatedCookieOf,
-  type HotField,
-  knownUsersOf,
-  type SourceKey,
-} from './references.ts';
+  CONTAINER,
+  FILE_NAMES,
+  folderOf,
+  labelsOf,
+  pathOf,
+  PORT,
+} from './layout.ts';
+import type { Revision } from './plan.ts';
+import { generatedCookieOf, knownUsersOf, type SourceKey } from './references.ts';
 
 // A release that changes the pod template made here restarts every proxy on upgrade. A test pins it.
 
-export const CONTROLLER = 'oauth2-proxy';
-/** The engine puts it on what the controller owns. The pods have it too, so that only they are watched. */
-export const PROXY_LABEL = { 'knockon.dev/controller': CONTROLLER };
-export const CONTAINER = 'oauth2-proxy';
-export const INSTANCE_LABEL = 'app.kubernetes.io/instance';
-
 /** On the pod template, once a removed user has caused a logout: how many there have been. */
 const LOGOUTS = 'knockon.dev/logouts';
-const PORT = 4180;
-const FOLDER = '/etc/oauth2-proxy';
-
-/** Each is a volume, and a file that the flag `--NAME-file` names. */
-const FILE_NAMES: Record<HotField, string> = {
-  clientSecret: 'client-secret',
-  authenticatedEmails: 'authenticated-emails',
-  htpasswd: 'htpasswd',
-};
-
-/** Also the selector, which can never change. */
-function labelsOf({ name }: ObjectName): Record<string, string> {
-  return { 'app.kubernetes.io/name': 'oauth2-proxy', [INSTANCE_LABEL]: name, ...PROXY_LABEL };
-}
 
 function metadataOf(proxy: ObjectName): Desired<object>['metadata'] {
   return { name: proxy.name, namespace: proxy.namespace, labels: labelsOf(proxy) };
@@ -73,8 +58,13 @@ export function serviceOf(proxy: ObjectName): Desired<Service> {
 export function deploymentOf(proxy: ObjectName, inputs: Inputs, revision: Revision, logouts = 0): Desired<Deployment> {
   const { record, fingerprint, config } = revision;
   const labels = labelsOf(proxy);
-  const ours = { ...(fingerprint && { [FINGERPRINT]: fingerprint }), ...(logouts > 0 && { [LOGOUTS]: `${logouts}` }) };
-  const annotations = Object.keys(ours).length > 0 ? ours : undefined;
+  const { podLabels, podAnnotations } = inputs.spec;
+  const all = {
+    ...podAnnotations,
+    ...(fingerprint && { [FINGERPRINT]: fingerprint }),
+    ...(logouts > 0 && { [LOGOUTS]: `${logouts}` }),
+  };
+  const annotations = Object.keys(all).length > 0 ? all : undefined;
   return {
     metadata: { ...metadataOf(proxy), annotations: { [RECORD]: formatRecord(record) } },
     spec: {
@@ -84,7 +74,10 @@ export function deploymentOf(proxy: ObjectName, inputs: Inputs, revision: Revisi
       revisionHistoryLimit: config.kind === 'Secret' ? 0 : undefined,
       // No old pod goes until a new one is ready, so a config that crashes the proxy takes nothing down.
       strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0, maxSurge: '25%' } },
-      template: { metadata: { labels, annotations }, spec: podSpecOf(proxy, inputs, config) },
+      template: {
+        metadata: { labels: { ...podLabels, ...labels }, annotations },
+        spec: podSpecOf(proxy, inputs, config),
+      },
     },
   };
 }
@@ -102,7 +95,7 @@ export function loggedOutTemplate(proxy: ObjectName, { spec }: PodTemplateSpec, 
     metadata: { annotations: { [LOGOUTS]: `${logouts}` } },
     spec: {
       containers: spec?.containers.map((each) => (each.name === CONTAINER ? { ...each, env } : each)),
-      volumes: spec?.volumes?.map((each) => (each.name === name ? volumeOf(name, knownUsersOf(proxy), name) : each)),
+      volumes: spec?.volumes?.map((each) => (each.name === name ? fileVolume(name, knownUsersOf(proxy)) : each)),
     },
   };
 }
@@ -110,18 +103,27 @@ export function loggedOutTemplate(proxy: ObjectName, { spec }: PodTemplateSpec, 
 function podSpecOf(proxy: ObjectName, inputs: Inputs, config: SourceId): PodSpec {
   const { imagePullSecrets, nodeSelector, affinity, tolerations, topologySpreadConstraints, priorityClassName } =
     inputs.spec;
+  const { extraVolumes = [], serviceAccountName } = inputs.spec;
   const hasNoUser = namesNobody(fileText(inputs.origins, 'htpasswd', inputs.contentOf) ?? '');
   const files = inputs.origins.files.map((file) =>
     file.field === 'htpasswd' && hasNoUser ? { ...file, ...knownUsersOf(proxy) } : file,
   );
   const volumes = [
-    volumeOf(CONFIG_VOLUME, { source: config, key: CONFIG_KEY }, CONFIG_KEY),
-    ...files.map((file) => volumeOf(FILE_NAMES[file.field], file, FILE_NAMES[file.field])),
+    volumeOf(
+      CONFIG_VOLUME,
+      config,
+      Object.keys(inputs.configFiles).map((key) => ({ key, path: key })),
+    ),
+    ...files.map((file) => fileVolume(FILE_NAMES[file.field], file)),
   ];
   return {
     containers: [containerOf(inputs, volumes)],
-    volumes,
-    automountServiceAccountToken: false,
+    volumes: [...volumes, ...extraVolumes],
+    // With a ServiceAccount of the user's, that decides whether the pods get a token. The server copies the name to the
+    // older field, from which it would come back after being removed, unless that field is ours too.
+    ...(serviceAccountName
+      ? { serviceAccountName, serviceAccount: serviceAccountName }
+      : { automountServiceAccountToken: false }),
     // A Service called oauth2-proxy-something would put variables among the proxy's settings.
     enableServiceLinks: false,
     securityContext: { runAsNonRoot: true, runAsUser: 65532, seccompProfile: { type: 'RuntimeDefault' } },
@@ -134,25 +136,32 @@ function podSpecOf(proxy: ObjectName, inputs: Inputs, config: SourceId): PodSpec
   };
 }
 
-function volumeOf(name: string, { source, key }: SourceKey, path: string): Volume {
-  const items = [{ key, path }];
+function fileVolume(name: string, { source, key }: SourceKey): Volume {
+  return volumeOf(name, source, [{ key, path: name }]);
+}
+
+function volumeOf(name: string, source: SourceId, items: KeyToPath[]): Volume {
   return source.kind === 'Secret'
     ? { name, secret: { secretName: source.name, items } }
     : { name, configMap: { name: source.name, items } };
 }
 
-function containerOf({ spec, origins }: Inputs, volumes: readonly Volume[]): Container {
-  const { env, files } = origins;
+function containerOf(inputs: Inputs, volumes: readonly Volume[]): Container {
+  const { spec, origins } = inputs;
+  const { env } = origins;
   const cookie = origins.generatedCookie ?? origins.cookie;
   return {
     name: CONTAINER,
     image: spec.image,
-    args: argumentsFor(files.map(({ field }) => field)),
+    args: argumentsFor(inputs),
     envFrom: env && [{ secretRef: { name: env.name } }],
     env: cookie && [cookieVariable(cookie)],
     ports: [{ name: 'http', containerPort: PORT, protocol: 'TCP' }],
     // Whole volumes: the kubelet never refreshes a subPath.
-    volumeMounts: volumes.map(({ name }) => ({ name, mountPath: `${FOLDER}/${name}`, readOnly: true })),
+    volumeMounts: [
+      ...volumes.map(({ name }) => ({ name, mountPath: folderOf(name), readOnly: true })),
+      ...(spec.extraVolumeMounts ?? []),
+    ],
     readinessProbe: { httpGet: { path: '/ready', port: 'http' }, periodSeconds: 2, timeoutSeconds: 2 },
     livenessProbe: { httpGet: { path: '/ping', port: 'http' }, timeoutSeconds: 5, failureThreshold: 6 },
     // The proxy exits at once on SIGTERM, when a Service may still send it requests.
@@ -167,14 +176,18 @@ function cookieVariable({ source, key }: SourceKey): EnvVar {
 }
 
 /** Flags beat the environment and the config file, so neither can move the port or the probes. */
-function argumentsFor(fields: readonly HotField[]): string[] {
+function argumentsFor({ origins, configFiles }: Inputs): string[] {
+  const folder = folderOf(CONFIG_VOLUME);
+  // An alpha config has the address and the client secret in it, and the proxy then refuses those flags.
+  const isAlpha = ALPHA_CONFIG_KEY in configFiles;
+  const fields = origins.files.map(({ field }) => field).filter((field) => !isAlpha || field !== 'clientSecret');
   return [
-    `--config=${FOLDER}/config/${CONFIG_KEY}`,
-    `--http-address=:${PORT}`,
+    `--config=${folder}/${CONFIG_KEY}`,
+    isAlpha ? `--alpha-config=${folder}/${ALPHA_CONFIG_KEY}` : `--http-address=:${PORT}`,
     '--ping-path=/ping',
     '--ready-path=/ready',
     '--silence-ping-logging',
-    ...fields.map((field) => FILE_NAMES[field]).map((name) => `--${name}-file=${FOLDER}/${name}/${name}`),
+    ...fields.map((field) => `--${FILE_NAMES[field]}-file=${pathOf(field)}`),
     // A client secret given by any other route would beat the file.
     ...(fields.includes('clientSecret') ? ['--client-secret='] : []),
   ];

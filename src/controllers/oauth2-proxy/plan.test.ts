@@ -6,7 +6,7 @@ import { DigestKey } from '../../sources/key.ts';
 import { controller } from './controller.ts';
 import { checkInputs, emptyList } from './inputs.ts';
 import { deploymentOf } from './manifests.ts';
-import { planRefresh, planRestart } from './plan.ts';
+import { configText, planRefresh, planRestart } from './plan.ts';
 import { referencesOf } from './references.ts';
 import { oauth2Proxies } from './schema.ts';
 
@@ -30,7 +30,7 @@ const configs = new WeakMap();
 
 function deployed(inputs, live?, digestKey = key) {
   const deployment = deploymentOf(name, inputs, plan(inputs, live, digestKey));
-  configs.set(deployment, inputs.config.text);
+  configs.set(deployment, configText(inputs.configFiles));
   return deployment;
 }
 
@@ -213,4 +213,51 @@ describe('a list of e-mail addresses', () => {
       undefined,
     ]);
   });
+});
+
+describe('an extra volume', () => {
+  const mounting = (volume, mount = {}) => ({
+    extraVolumes: [{ name: 'extra', ...volume }],
+    extraVolumeMounts: [{ name: 'extra', mountPath: '/etc/extra', ...mount }],
+  });
+  const ca = { configMap: { name: 'ca' } };
+
+  test.for([
+    ['a whole ConfigMap', mounting(ca), ['ca.crt', 'other']],
+    ['listed keys', mounting({ secret: { secretName: 'ca', items: [{ key: 'ca.crt', path: 'a' }] } }), ['ca.crt']],
+    ['a subPath', mounting({ projected: { sources: [ca] } }, { subPath: 'other' }), ['other']],
+    ['no mount', { ...mounting(ca), extraVolumeMounts: [] }, []],
+  ])('with %s restarts for the keys that the proxy can read', ([, spec, keys]) => {
+    const data = { 'ca.crt': 'a', other: 'a' };
+    const live = deployed(inputsOf(spec, { ca: data }));
+    const restarts = (key) => plan(inputsOf(spec, { ca: { ...data, [key]: 'b' } }), live).causes.length > 0;
+    expect(Object.keys(data).filter(restarts)).toEqual(keys);
+  });
+
+  test('may lack an optional source, and restarts when that comes', () => {
+    const spec = mounting({ configMap: { name: 'ca', optional: true } });
+    expect(plan(inputsOf(spec, { ca: { a: 'b' } }), deployed(inputsOf(spec))).causes).toHaveLength(1);
+  });
+
+  test.for([
+    [mounting(ca), 'spec.extraVolumes: configmap/ca does not exist'],
+    [mounting({ name: 'config' }, { name: 'config' }), 'knockon has a volume named config'],
+    [mounting({}, { name: 'typo' }), 'has no volume named typo'],
+    [mounting({}, { mountPath: '/etc//oauth2-proxy/' }), "overlaps knockon's own files"],
+    [{ ...mounting({}), config: 'htpasswd_file = "/etc/extra/users"' }, 'use spec.htpasswd'],
+    [{ podLabels: { 'app.kubernetes.io/instance': 'a' } }, 'knockon sets app.kubernetes.io/instance'],
+    [{ podAnnotations: { 'knockon.dev/fingerprint': 'a' } }, "knockon.dev/fingerprint is knockon's"],
+  ])('or other addition is refused: %#', ([spec, message]) => {
+    expect(() => inputsOf(spec)).toThrow(message);
+  });
+});
+
+test('adding, editing and removing an alpha config each give the pods another Secret', () => {
+  let live = deployed(inputsOf({}));
+  const moves = ['a: 1', 'a: 1', 'a: 2', undefined, ' '].map((alphaConfig) => {
+    const before = live.spec.template.spec.volumes[0].secret.secretName;
+    live = deployed(inputsOf({ alphaConfig }), live);
+    return live.spec.template.spec.volumes[0].secret.secretName !== before;
+  });
+  expect(moves).toEqual([true, false, true, true, false]);
 });

@@ -9,7 +9,8 @@ import { type SourceState, stateOfData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
 import { sameSource, type SourceId, sourceName } from '../../sources/reference.ts';
 import type { Inputs } from './inputs.ts';
-import { CONFIG_KEY, CONFIG_VOLUME, referencesOf, toKey } from './references.ts';
+import { ALPHA_CONFIG_KEY, CONFIG_KEY, CONFIG_VOLUME } from './layout.ts';
+import { referencesOf, toKey } from './references.ts';
 
 export function recordOf(deployment: Deployment | undefined): DeliveryRecord | undefined {
   return parseRecord(deployment?.metadata?.annotations?.[RECORD]);
@@ -21,18 +22,20 @@ export interface Revision extends Stamp {
   config: SourceId;
 }
 
-/** The cause that stands for the config. */
-const CONFIG_CAUSE = { source: 'spec.config' };
-
 export function mountedConfig(spec: PodSpec | undefined, namespace = ''): SourceId | undefined {
   const { secret, configMap } = spec?.volumes?.find(({ name }) => name === CONFIG_VOLUME) ?? {};
   if (secret?.secretName) return { kind: 'Secret', namespace, name: secret.secretName };
   return configMap?.name ? { kind: 'ConfigMap', namespace, name: configMap.name } : undefined;
 }
 
+/** Both files as one text, which is the TOML alone where there is no alpha config. TOML cannot hold a NUL. */
+export function configText(files: Record<string, string | undefined>): string {
+  return [files[CONFIG_KEY], files[ALPHA_CONFIG_KEY]].filter((text) => text !== undefined).join('\0');
+}
+
 export interface Running {
   deployment: Deployment | undefined;
-  /** The text of the config that it mounts, which counts only where its record cannot tell. */
+  /** The `configText` of what it mounts, which counts only where its record cannot tell. */
   config?: string | undefined;
   /** Whether its template changes in any case. */
   rolls?: boolean;
@@ -44,7 +47,8 @@ export function planRestart(key: DigestKey, proxy: ObjectName, inputs: Inputs, r
   const { deployment } = running;
   const record = recordOf(deployment);
   const fingerprint = deployment?.spec?.template.metadata?.annotations?.[FINGERPRINT];
-  const data = new Map([[CONFIG_KEY, Buffer.from(inputs.config.text)]]);
+  const text = configText(inputs.configFiles);
+  const data = new Map([[CONFIG_KEY, Buffer.from(text)]]);
 
   const planOn = (config: SourceId): Revision => {
     const stateOf = (source: SourceId): SourceState | undefined =>
@@ -53,14 +57,14 @@ export function planRestart(key: DigestKey, proxy: ObjectName, inputs: Inputs, r
     const isFrozen = (source: SourceId): boolean | undefined =>
       stateOf(source)?.immutable || record?.sources[sourceName(source, namespace)]?.immutable;
     const references = [
-      toKey({ source: config, key: CONFIG_KEY }, CONFIG_CAUSE.source, false),
+      toKey({ source: config, key: CONFIG_KEY }, 'spec.config', false),
       ...referencesOf(inputs.origins).filter(({ live, source }) => !live || isFrozen(source)),
     ];
     const stamp = stampOwnedTemplate(key, { record, fingerprint }, consumptionOf(references, stateOf, namespace));
     return { ...stamp, config, record: stamp.causes.length > 0 ? stamp.record : stillFrozen(stamp.record, record) };
   };
 
-  const digest = key.digest('config', namespace, proxy.name, inputs.config.text).slice(0, 10);
+  const digest = key.digest('config', namespace, proxy.name, text).slice(0, 10);
   const fresh = planOn({ kind: 'Secret', namespace, name: `${proxy.name}-config-${digest}` });
   const mounted = mountedConfig(deployment?.spec?.template.spec, namespace);
   if (!mounted) return fresh;
@@ -68,8 +72,15 @@ export function planRestart(key: DigestKey, proxy: ObjectName, inputs: Inputs, r
   const name = sourceName(mounted, namespace);
   const hasChanged = usableSources(key, record)[name]
     ? staying.causes.some(({ source }) => source === name)
-    : running.config !== inputs.config.text;
-  if (hasChanged) return { ...fresh, causes: [CONFIG_CAUSE, ...fresh.causes] };
+    : running.config !== text;
+  if (hasChanged)
+    return {
+      ...fresh,
+      causes: [
+        { source: inputs.spec.alphaConfig ? 'spec.config or spec.alphaConfig' : 'spec.config' },
+        ...fresh.causes,
+      ],
+    };
   return mounted.kind === 'ConfigMap' && (running.rolls || staying.causes.length > 0) ? fresh : staying;
 }
 

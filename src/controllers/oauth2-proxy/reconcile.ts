@@ -1,8 +1,10 @@
 import { describeCauses, formatRecord, parseRecord } from '../../delivery/record.ts';
 import { deployments, services, Stalled } from '../../engine/index.ts';
+import { formatSelector } from '../../kube/selectors.ts';
 import type { Reconciled } from '../dependent-loop.ts';
 import { deploy } from './deploy.ts';
 import { checkInputs, emptyList, type Inputs } from './inputs.ts';
+import { labelsOf } from './layout.ts';
 import { logOutInPlace, trackUsers, withOldLogins, withSafeCookie } from './logouts.ts';
 import { type Refresh, refreshFiles } from './refresh.ts';
 import type { ProxyContext, ProxyStatus } from './schema.ts';
@@ -29,6 +31,8 @@ export async function reconcile(ctx: ProxyContext): Promise<Reconciled<ProxyStat
     conditions: conditionsOf(notReady),
     requeueAfterMs: Math.min(...delays),
     status: {
+      replicas: deployment?.status?.replicas ?? 0,
+      selector: formatSelector({ matchLabels: labelsOf(proxy.metadata) }),
       readyReplicas: deployment?.status?.readyReplicas ?? 0,
       generatedCookieSecret: inputs ? inputs.origins.generatedCookie?.source.name : proxy.status?.generatedCookieSecret,
       filesRecord: refresh.record && formatRecord(refresh.record),

@@ -1,16 +1,12 @@
 import type { ObjectName } from '../../kube/objects.ts';
+import { podReferences } from '../../sources/pod-references.ts';
 import { type Reference, sameSource, type SourceId } from '../../sources/reference.ts';
 import { COOKIE_SECRET_VARIABLE } from './cookie-secret.ts';
+import { CONTAINER, FILE_NAMES, type HotField } from './layout.ts';
 import type { ProxySpec } from './schema.ts';
 
-export const CONFIG_KEY = 'config.cfg';
-export const CONFIG_VOLUME = 'config';
 const CLIENT_SECRET_VARIABLE = 'OAUTH2_PROXY_CLIENT_SECRET';
-
-/** The fields whose files the proxy reads again by itself. It only half does so for a cookie secret. */
-const HOT_FIELDS = ['clientSecret', 'authenticatedEmails', 'htpasswd'] as const;
-
-export type HotField = (typeof HOT_FIELDS)[number];
+const HOT_FIELDS = Object.keys(FILE_NAMES) as HotField[];
 
 export interface SourceKey {
   source: SourceId;
@@ -25,6 +21,8 @@ export interface Origins {
   /** Set if the pods use the generated cookie secret, and no other. */
   generatedCookie: SourceKey | undefined;
   files: (SourceKey & { field: HotField })[];
+  /** What it reads through `spec.extraVolumes`. */
+  mounted: Reference[];
 }
 
 export function generatedCookieOf({ name, namespace = '' }: ObjectName): SourceKey {
@@ -44,6 +42,8 @@ export function originsOf(proxy: ObjectName, spec: ProxySpec, generated: boolean
     const kind = from?.secretKeyRef ? 'Secret' : 'ConfigMap';
     return named && { source: { kind, namespace, name: named.name }, key: named.key };
   };
+  const { extraVolumes: volumes = [], extraVolumeMounts: volumeMounts = [] } = spec;
+  const containers = [{ name: CONTAINER, volumeMounts }];
   const env = spec.envFromExistingSecret?.secretRef.name;
   return {
     env: env === undefined ? undefined : { kind: 'Secret', namespace, name: env },
@@ -53,11 +53,17 @@ export function originsOf(proxy: ObjectName, spec: ProxySpec, generated: boolean
       const origin = keyIn(spec[field]);
       return origin ? { ...origin, field } : [];
     }),
+    // The proxy reads CA files and templates only when it starts.
+    mounted: podReferences({ containers, volumes }, namespace).map(({ container, ...reference }) => ({
+      ...reference,
+      live: false,
+      route: 'spec.extraVolumes',
+    })),
   };
 }
 
 export function referencesOf(origins: Origins): Reference[] {
-  const { env, cookie, generatedCookie, files } = origins;
+  const { env, cookie, generatedCookie, files, mounted } = origins;
   const references: Reference[] = [];
   if (env) {
     const except = unreadVariables(env, origins);
@@ -66,7 +72,7 @@ export function referencesOf(origins: Origins): Reference[] {
   if (cookie) references.push(toKey(cookie, 'spec.cookieSecret', false));
   if (generatedCookie)
     references.push({ ...toKey(generatedCookie, 'generated cookie secret', false), generated: true });
-  return [...references, ...files.map((file) => toKey(file, `spec.${file.field}`, true))];
+  return [...references, ...files.map((file) => toKey(file, `spec.${file.field}`, true)), ...mounted];
 }
 
 export function toKey({ source, key }: SourceKey, route: string, live: boolean): Reference {

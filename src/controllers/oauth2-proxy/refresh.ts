@@ -4,8 +4,8 @@ import { Waiting } from '../../engine/index.ts';
 import type { Stored } from '../../kube/objects.ts';
 import { podReferences } from '../../sources/pod-references.ts';
 import type { Reference } from '../../sources/reference.ts';
+import { FILE_NAMES } from './layout.ts';
 import { planRefresh } from './plan.ts';
-import { CONFIG_VOLUME } from './references.ts';
 import type { ProxyContext } from './schema.ts';
 import type { NotReady } from './status.ts';
 
@@ -20,7 +20,7 @@ export interface Refresh {
 /** The files that the Deployment mounts, and that the proxy reads again by itself. */
 export function fileReferences({ metadata, spec }: Stored<Deployment>): Reference[] {
   const pod = spec?.template.spec;
-  const volumes = pod?.volumes?.filter(({ name }) => name !== CONFIG_VOLUME) ?? [];
+  const volumes = pod?.volumes?.filter(({ name }) => Object.values(FILE_NAMES).includes(name)) ?? [];
   return podReferences(pod && { ...pod, volumes }, metadata.namespace ?? '').filter(({ live }) => live);
 }
 

@@ -7,6 +7,7 @@ import { PROGRESS } from '../../../src/delivery/pod-progress.ts';
 import { configMaps, deployments, pods, secrets, services } from '../../../src/kube/resources.ts';
 import { KEY_SECRET } from '../../../src/sources/key.ts';
 import { startCluster } from '../../support/cluster.ts';
+import { knockonCommand } from '../../support/command.ts';
 import { startOperator } from '../../support/operator.ts';
 import { findProgram, root } from '../../support/programs.ts';
 import { until } from '../../support/wait.ts';
@@ -151,6 +152,60 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
     expect(container.envFrom).toBeUndefined();
     expect((await login.get(deployments)).spec.template.spec).toMatchObject(placement);
     expect(await login.rollouts()).toBe(1);
+  });
+
+  test('takes labels, annotations and a ServiceAccount, and gives them up again', async ({ expect }) => {
+    const extras = { podLabels: { team: 'a' }, podAnnotations: { note: 'b' }, serviceAccountName: 'login' };
+    const login = await running(proxy(extras));
+    const [{ metadata, spec }] = await login.pods();
+    expect(metadata).toMatchObject({ labels: extras.podLabels, annotations: extras.podAnnotations });
+    expect([spec.serviceAccountName, spec.automountServiceAccountToken]).toEqual(['login', undefined]);
+
+    await login.edit({ podLabels: null, podAnnotations: null, serviceAccountName: null });
+    await updated(login, 1);
+    const { template } = (await login.get(deployments)).spec;
+    expect([template.metadata.labels.team, template.metadata.annotations, template.spec.serviceAccountName]).toEqual([
+      undefined,
+      undefined,
+      undefined,
+    ]);
+  });
+
+  test('is scaled through its scale subresource', async ({ expect }) => {
+    const login = await running(proxy({}));
+    await cluster.kubectl('scale', '-n', login.namespace, 'oauth2proxy/login', '--replicas=2');
+    const path = `/apis/knockon.dev/v1alpha1/namespaces/${login.namespace}/oauth2proxies/login/scale`;
+    const scale = async () => (await client.transport.json({ method: 'GET', path })).status;
+    await expect.poll(scale).toMatchObject({ replicas: 2 });
+    const selected = await cluster.kubectl(
+      'get',
+      'pods',
+      '-n',
+      login.namespace,
+      '-l',
+      (await scale()).selector,
+      '-o=name',
+    );
+    expect([selected.trim().split('\n').length, await login.rollouts()]).toEqual([2, 0]);
+  });
+
+  test('follows the source of an extra volume, and names a slip in one', async ({ expect }) => {
+    const text = readFileSync(join(root, 'examples/oauth2-proxy/private-ca.yaml'), 'utf8');
+    expect(readFileSync(join(root, 'docs/controllers/oauth2-proxy.md'), 'utf8')).toContain(text);
+    const login = await given(secret('login-client', { 'client-secret': 'MARKER' }));
+    await cluster.apply(text, login.namespace);
+    await login.ready();
+    const { stdout } = await knockonCommand(cluster, ['who', 'configmap/company-ca', '-n', login.namespace]);
+    expect(stdout).toMatch(/oauth2proxy\/login.*restart/);
+    await login.apply(configMap('company-ca', { 'ca.crt': 'renewed' }));
+    await updated(login, 1);
+    await login.edit({ extraVolumes: [{ name: 'ca', configmap: { name: 'company-ca' } }] });
+    expect(await login.says('RequestRefused')).toContain('configmap');
+    expect([await login.notes('ConfigUpdated'), await login.rollouts()]).toEqual([
+      ['Rolling the pods for a change to configmap/company-ca (key ca.crt)'],
+      1,
+    ]);
+    await client.delete(oauth2Proxies.resource, login.name);
   });
 
   test('generates a cookie secret once, and keeps it', async ({ expect }) => {
