@@ -22,11 +22,16 @@ export class DeclaredAccess {
    * patch its own object, and the status of whatever it may patch.
    */
   constructor(kind: CustomKind, name: string, access: Access, { forLibrary = false } = {}) {
-    const { reads = [], sources = [], owns = [], patches = [], deletes = [] } = access;
+    const { reads = [], sources = [], owns = [], patches = [], deletes = [], optional = [], rules = [] } = access;
     this.#kind = kind;
     this.#access = access;
+    const ifOptional = (resource: Resource): { optional: boolean } => ({
+      optional: this.declares(resource, 'optional'),
+    });
     this.#reads = reads.map((read) =>
-      'plural' in read ? watchOf(read) : watchOf(read.resource, { labels: read.selector }),
+      'plural' in read
+        ? watchOf(read, ifOptional(read))
+        : watchOf(read.resource, { labels: read.selector, ...ifOptional(read.resource) }),
     );
     const repeated = this.#reads.find(
       (watch) => this.read(watch.resource) !== watch && (watch.labels ?? this.read(watch.resource).labels),
@@ -35,8 +40,14 @@ export class DeclaredAccess {
       throw new ExplainedError(
         `"reads" has a selector for ${resourceName(repeated.resource)}, which is read already; remove one of the two`,
       );
-    this.#owned = owns.map((resource) => ownedWatchOf(resource, { group: kind.group, controller: name }));
+    this.#owned = owns.map((resource) => ({
+      ...ownedWatchOf(resource, { group: kind.group, controller: name }),
+      ...ifOptional(resource),
+    }));
     this.watches = [...this.#reads, ...this.#owned];
+    const unwatched = optional.find((each) => !this.watchFor(each) && !this.declares(each, 'sources'));
+    if (unwatched)
+      throw new ExplainedError(`"optional" has ${resourceName(unwatched)}; add it to "reads", "sources" or "owns" too`);
 
     const rule = (verbs: Verb[], resource: Resource, subresource?: string): Rule =>
       allow(resource.namespaced ? 'watched' : 'cluster', verbs, resource, { subresource });
@@ -51,6 +62,13 @@ export class DeclaredAccess {
         .filter(mayHaveStatus)
         .map((resource) => rule(['patch'], resource, 'status')),
       ...deletes.map((resource) => rule(['delete'], resource)),
+      ...rules.map(({ clusterWide, apiGroups, resources, verbs, resourceNames }) => ({
+        scope: clusterWide ? 'cluster' : 'watched',
+        apiGroups: [...apiGroups],
+        resources: [...resources],
+        verbs: [...verbs],
+        ...(resourceNames && { resourceNames: [...resourceNames] }),
+      })),
     ];
   }
 
@@ -68,12 +86,17 @@ export class DeclaredAccess {
     return (watch as OwnedWatch<T> | undefined) ?? this.#refuse(resource, 'owns');
   }
 
-  declares(resource: Resource, list: Exclude<keyof Access, 'reads'>): boolean {
+  /** The watch for `reads` or `owns`, if it is in either. */
+  watchFor(resource: Resource): Watch | undefined {
+    return this.watches.find((each) => isSame(each.resource, resource));
+  }
+
+  declares(resource: Resource, list: Exclude<keyof Access, 'reads' | 'rules'>): boolean {
     return this.#access[list]?.some((each) => isSame(each, resource)) ?? false;
   }
 
   /** Throws unless the resource is in this list. */
-  check(resource: Resource, list: Exclude<keyof Access, 'reads'>): void {
+  check(resource: Resource, list: Exclude<keyof Access, 'reads' | 'rules'>): void {
     if (!this.declares(resource, list)) this.#refuse(resource, list);
   }
 

@@ -1,5 +1,6 @@
 // Checks what programs pass to the public API. The compiler misses a misspelt key in many places, and JavaScript in all.
 import * as z from 'zod';
+import { HOUR } from '../kube/clock.ts';
 import { ExplainedError } from '../kube/errors.ts';
 import { isDnsLabel, isObjectName } from '../kube/objects.ts';
 import { describeIssues } from './custom-kind.ts';
@@ -29,6 +30,8 @@ const dnsLabel = z.string().refine(isDnsLabel, 'use up to 63 lower-case letters,
 const lowerCaseName = z.string().regex(/^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/, 'use lower-case letters and digits');
 const delay = z.custom((value) => typeof value === 'number' && !Number.isNaN(value), 'must be a number, and not NaN');
 const resource = z.object({ apiVersion: z.string(), kind: z.string(), plural: z.string() });
+/** In a rule, an empty list of names would mean every name. */
+const words = z.array(z.string()).min(1, 'must not be empty');
 const camelCase = z.string().regex(/^[A-Z][A-Za-z0-9]{0,127}$/, 'must be one word in CamelCase, such as NotFound');
 
 const selector = options({
@@ -86,6 +89,20 @@ export const controllerSchema = options({
   owns: z.array(resource),
   patches: z.array(resource),
   deletes: z.array(resource),
+  optional: z.array(resource),
+  rules: z.array(
+    options({
+      apiGroups: words,
+      resources: words,
+      verbs: words,
+      resourceNames: words,
+      clusterWide: z.boolean(),
+    }).required({ apiGroups: true, resources: true, verbs: true }),
+  ),
+  timeoutMs: z
+    .int()
+    .min(1)
+    .max(24 * HOUR, 'must be at most a day'),
   workers: z.int().min(1, 'must be at least 1'),
   reconcile: callback,
   finalize: callback,

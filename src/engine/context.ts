@@ -3,7 +3,7 @@ import type { Client } from '../kube/client.ts';
 import { ApiError, ExplainedError, unlessStatus } from '../kube/errors.ts';
 import { valueAt } from '../kube/json.ts';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/objects.ts';
-import type { Resource } from '../kube/resources.ts';
+import { type Resource, resourceName } from '../kube/resources.ts';
 import { matchesSelector } from '../kube/selectors.ts';
 import { type DeclaredAccess, isSame } from './access.ts';
 import { type StatusUpdate, writeStatus } from './conditions.ts';
@@ -12,6 +12,7 @@ import type { Subject } from './events.ts';
 import type { Logger } from './logger.ts';
 import type { LoopContext } from './loop.ts';
 import type { Manager } from './manager.ts';
+import { Stalled } from './not-ready.ts';
 import { applyOwned, findOwned } from './owned.ts';
 import type { Desired, ListFilter, ReconcileContext } from './types.ts';
 import type { View } from './view.ts';
@@ -61,6 +62,12 @@ export class Context<Status = unknown> implements ReconcileContext, LoopContext 
     );
   }
 
+  serves(resource: Resource): boolean {
+    const { access, manager } = this.#parts;
+    access.check(resource, 'optional');
+    return manager.cache.of(access.watchFor(resource) ?? manager.onDemand(resource).watch).store.isServed;
+  }
+
   async source<T extends KubeObject>(resource: Resource<T>, name: ObjectName): Promise<T | undefined> {
     const { access, manager } = this.#parts;
     access.check(resource, 'sources');
@@ -73,6 +80,8 @@ export class Context<Status = unknown> implements ReconcileContext, LoopContext 
     options?: { keepForeignFields?: boolean | undefined; dryRun?: boolean | undefined },
   ): Promise<T> {
     const watch = this.#parts.access.owned(resource);
+    if (watch.optional && !this.serves(resource))
+      throw new Stalled('KindMissing', `the cluster does not serve ${resourceName(resource)}; install its CRD`);
     const name = this.#checked(resource, desired.metadata);
     const { namespace } = this.object.metadata;
     if (namespace !== undefined && name.namespace !== namespace) {

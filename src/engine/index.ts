@@ -16,6 +16,8 @@ export {
   namespaces,
   pods,
   type Resource,
+  roleBindings,
+  roles,
   secrets,
   serviceAccounts,
   services,

@@ -82,6 +82,7 @@ export class Informer<T extends KubeObject> {
           continue;
         case 'listed':
           store.replace(listed.splice(0), namespace);
+          store.isServed = true;
           isForbidden = false;
           break;
         case 'changed': {
@@ -98,6 +99,7 @@ export class Informer<T extends KubeObject> {
         case 'failed':
           if (optional && hasStatus(event.error, 404)) {
             store.replace([], namespace);
+            store.isServed = false;
             break;
           }
           // Once a list has come in, losing the right must not look as if the objects had gone.

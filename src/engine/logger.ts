@@ -24,3 +24,12 @@ export function withFields(log: Logger, shared: LogFields): Logger {
     error: (fields, message) => log.error({ ...shared, ...fields }, message),
   };
 }
+
+/** An error's message, followed by those of its causes. `fetch`, for one, says no more than "fetch failed" itself. */
+export function messageWithCauses(error: unknown, depth = 5): string {
+  if (!(error instanceof Error)) return String(error);
+  const causes: unknown[] = error instanceof AggregateError ? error.errors.slice(0, 3) : [error.cause];
+  const below =
+    depth > 0 ? causes.filter((cause) => cause !== undefined).map((cause) => messageWithCauses(cause, depth - 1)) : [];
+  return [error.message, below.join('; ')].filter(Boolean).join(': ');
+}

@@ -1,10 +1,10 @@
 import type { Client, Write } from '../kube/client.ts';
 import { backOff, type Clock, MINUTE } from '../kube/clock.ts';
-import { type ApiError, ExplainedError, hasStatus, isRefusal, messageOf } from '../kube/errors.ts';
+import { type ApiError, ExplainedError, hasStatus, isRefusal } from '../kube/errors.ts';
 import { keyOf, type KubeObject, nameFromKey } from '../kube/objects.ts';
 import type { Cache } from './cache.ts';
 import type { EventRecorder } from './events.ts';
-import { type Logger, withFields } from './logger.ts';
+import { type Logger, messageWithCauses, withFields } from './logger.ts';
 import type { EngineMetrics } from './metrics.ts';
 import { NotReady } from './not-ready.ts';
 import { type Priority, WorkQueue } from './queue.ts';
@@ -223,7 +223,7 @@ export class Loop<T extends KubeObject> {
     const cause = error instanceof NotReady ? (error.cause ?? error) : error;
     if (hasStatus(cause, 409) && failures < 5) log.debug({}, cause.message);
     else if (cause instanceof ExplainedError) log.warn({ failures }, cause.message);
-    else log.error({ failures, stack: cause instanceof Error ? cause.stack : undefined }, messageOf(cause));
+    else log.error({ failures, stack: cause instanceof Error ? cause.stack : undefined }, messageWithCauses(cause));
 
     // A 500 that lasts is most often an admission webhook that is down.
     if (object && (isRefusal(error) || (hasStatus(error, 500) && failures >= 8))) {

@@ -141,9 +141,9 @@ export class Manager {
   }
 
   /** The first call for a resource adds its watch, and so must come before `run`. */
-  onDemand<T extends KubeObject>(resource: Resource<T>): OnDemand<T> {
+  onDemand<T extends KubeObject>(resource: Resource<T>, { optional = false } = {}): OnDemand<T> {
     const name = resourceName(resource);
-    const known = this.#onDemand.get(name) ?? wholeOnDemand<KubeObject>(this, resource);
+    const known = this.#onDemand.get(name) ?? wholeOnDemand<KubeObject>(this, resource, optional);
     this.#onDemand.set(name, known);
     return known as OnDemand<T>;
   }

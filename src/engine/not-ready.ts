@@ -7,11 +7,18 @@ export abstract class NotReady extends ExplainedError {
   /** When to reconcile again if nothing that was read changes first. `backoff` waits longer each time, up to a minute. */
   readonly requeueAfterMs: number | 'backoff' | undefined;
 
-  constructor(reason: string, message: string, options: { requeueAfterMs?: number | 'backoff' | undefined } = {}) {
-    super(message);
-    const unknown = Object.keys(options).find((key) => key !== 'requeueAfterMs');
+  /** A `cause` goes to the log alone. */
+  constructor(
+    reason: string,
+    message: string,
+    options: { requeueAfterMs?: number | 'backoff' | undefined; cause?: unknown } = {},
+  ) {
+    super(message, options);
+    const unknown = Object.keys(options).find((key) => key !== 'requeueAfterMs' && key !== 'cause');
     if (unknown)
-      throw new ExplainedError(`${reason} has the unknown option "${unknown}"; the only one is requeueAfterMs`);
+      throw new ExplainedError(
+        `${reason} has the unknown option "${unknown}"; the options are requeueAfterMs and cause`,
+      );
     this.reason = reason;
     this.requeueAfterMs = options.requeueAfterMs;
   }

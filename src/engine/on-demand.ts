@@ -44,6 +44,10 @@ export class OnDemand<Kept> {
     options.cache.add(options.watch, options.namespaces).reads.onUnread((key) => this.#entries.delete(key));
   }
 
+  get watch(): Watch {
+    return this.#options.watch;
+  }
+
   get held(): number {
     return [...this.#entries.values()].filter(({ kept }) => kept).length;
   }
@@ -100,9 +104,11 @@ export class OnDemand<Kept> {
 export function wholeOnDemand<T extends KubeObject>(
   { cache, client, clock }: Pick<OnDemandOptions<T>, 'cache' | 'client' | 'clock'>,
   resource: Resource<T>,
+  optional: boolean,
 ): OnDemand<T> {
   const watch = trimmedWatchOf<T, SeenMetadata>(resource, {
     metadataOnly: true,
+    optional,
     trim: ({ metadata }, _previous, seenAt) => ({ metadata: bareMetadata(metadata), seenAt }),
   });
   const keep = (object: KubeObject): T =>

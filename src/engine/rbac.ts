@@ -13,7 +13,7 @@ export interface Rule {
   scope: RuleScope;
   apiGroups: string[];
   resources: string[];
-  verbs: Verb[];
+  verbs: string[];
   resourceNames?: string[];
   /** Granted only if this feature is in use; the chart decides from its values. */
   feature?: string;

@@ -10,6 +10,8 @@ export class Store<T extends KubeObject> {
   readonly #byNamespace = new Map<string, Map<string, T>>();
   readonly #byTerm = new Multimap<string>();
   readonly #listeners: StoreListener<T>[] = [];
+  readonly #servedListeners: (() => void)[] = [];
+  #isServed = true;
 
   constructor(watch: Watch<T>) {
     this.watch = watch;
@@ -17,6 +19,21 @@ export class Store<T extends KubeObject> {
 
   subscribe(listener: StoreListener<T>): void {
     this.#listeners.push(listener);
+  }
+
+  /** False while the CRD of an optional watch is absent. */
+  get isServed(): boolean {
+    return this.#isServed;
+  }
+
+  set isServed(isServed: boolean) {
+    if (isServed === this.#isServed) return;
+    this.#isServed = isServed;
+    for (const listener of this.#servedListeners) listener();
+  }
+
+  onServedChange(listener: () => void): void {
+    this.#servedListeners.push(listener);
   }
 
   get({ namespace = '', name }: ObjectName): T | undefined {

@@ -74,12 +74,27 @@ export interface Access {
   patches?: readonly Resource[] | undefined;
   /** For `ctx.delete`. */
   deletes?: readonly Resource[] | undefined;
+  /** Those in `reads`, `sources` or `owns` whose CRD may be absent. Ask `ctx.serves` whether it is there. */
+  optional?: readonly Resource[] | undefined;
+  /** Further rights, such as those that a Role in `owns` passes on. */
+  rules?: readonly PolicyRule[] | undefined;
+}
+
+/** As in a Role. It is granted in the namespaces that the operator watches, or with `clusterWide` in a ClusterRole. */
+export interface PolicyRule {
+  apiGroups: readonly string[];
+  resources: readonly string[];
+  verbs: readonly string[];
+  resourceNames?: readonly string[] | undefined;
+  clusterWide?: boolean | undefined;
 }
 
 export interface Controller<Spec, Status> extends Access {
   for: Kind<Spec, Status>;
   /** How many objects are reconciled at once. The default is 4. */
   workers?: number | undefined;
+  /** How long `reconcile` or `finalize` may take before it is abandoned and tried again. The default is 5 minutes. */
+  timeoutMs?: number | undefined;
   /**
    * Makes the cluster match one object. It runs again when the object changes, or anything that it read through `ctx`.
    * Throw `Stalled` or `Waiting` to say why the object is not ready. Any other error is retried with back-off.
@@ -126,12 +141,14 @@ export type Desired<T> = OrUndefined<Omit<T, 'apiVersion' | 'kind' | 'metadata' 
 
 /** A read is a subscription: the object is reconciled again when the answer may have changed, also from "absent". */
 export interface ReconcileContext {
-  /** Aborts when the operator stops, or loses its Lease. Pass it to whatever may take long. */
+  /** Aborts at the controller's `timeoutMs`, and when the operator stops or loses its Lease. Pass it to whatever may take long. */
   readonly signal: AbortSignal;
   readonly log: Logger;
 
   get<T extends KubeObject>(resource: Resource<T>, name: ObjectName): T | undefined;
   list<T extends KubeObject>(resource: Resource<T>, filter?: ListFilter<T>): T[];
+  /** Whether the cluster has the CRD of a resource in `optional`. */
+  serves(resource: Resource): boolean;
   /** Fetches an object once for each version, and keeps it only while some reconcile reads it. */
   source<T extends KubeObject>(resource: Resource<T>, name: ObjectName): Promise<T | undefined>;
 

@@ -2,6 +2,7 @@ import { DaemonSet, Deployment, StatefulSet } from 'kubernetes-types/apps/v1.js'
 import { CronJob, Job } from 'kubernetes-types/batch/v1.js';
 import { ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount } from 'kubernetes-types/core/v1.js';
 import { LabelSelector, ObjectMeta } from 'kubernetes-types/meta/v1.js';
+import { Role, RoleBinding } from 'kubernetes-types/rbac/v1.js';
 import * as z from 'zod';
 
 export interface ObjectName {
@@ -49,6 +50,8 @@ export declare const statefulSets: Resource<Stored<StatefulSet>>;
 export declare const daemonSets: Resource<Stored<DaemonSet>>;
 export declare const jobs: Resource<Stored<Job>>;
 export declare const cronJobs: Resource<Stored<CronJob>>;
+export declare const roles: Resource<Stored<Role>>;
+export declare const roleBindings: Resource<Stored<RoleBinding>>;
 type LogFields = Record<string, string | number | boolean | undefined | readonly string[]>;
 /** Fields are flat on purpose: a whole object, which might be a Secret, does not type-check. */
 export interface Logger {
@@ -64,8 +67,10 @@ declare abstract class NotReady extends ExplainedError {
 	readonly reason: string;
 	/** When to reconcile again if nothing that was read changes first. `backoff` waits longer each time, up to a minute. */
 	readonly requeueAfterMs: number | "backoff" | undefined;
+	/** A `cause` goes to the log alone. */
 	constructor(reason: string, message: string, options?: {
 		requeueAfterMs?: number | "backoff" | undefined;
+		cause?: unknown;
 	});
 }
 /** Throw this when a person must act. It also sets the condition `Stalled`, and raises a Warning. */
@@ -96,6 +101,12 @@ export interface KindDefinition<Spec extends z.ZodType = z.ZodType, Status exten
 		jsonPath: string;
 		priority?: number;
 	}[] | undefined;
+	/** Adds the scale subresource, for `kubectl scale` and autoscalers. Each is a path such as `.spec.replicas`. */
+	scale?: {
+		specReplicasPath: string;
+		statusReplicasPath: string;
+		labelSelectorPath?: string;
+	} | undefined;
 	/** CEL rules on the whole object, which can see `self.metadata.name`. */
 	rules?: {
 		rule: string;
@@ -144,11 +155,25 @@ export interface Access {
 	patches?: readonly Resource[] | undefined;
 	/** For `ctx.delete`. */
 	deletes?: readonly Resource[] | undefined;
+	/** Those in `reads`, `sources` or `owns` whose CRD may be absent. Ask `ctx.serves` whether it is there. */
+	optional?: readonly Resource[] | undefined;
+	/** Further rights, such as those that a Role in `owns` passes on. */
+	rules?: readonly PolicyRule[] | undefined;
+}
+/** As in a Role. It is granted in the namespaces that the operator watches, or with `clusterWide` in a ClusterRole. */
+export interface PolicyRule {
+	apiGroups: readonly string[];
+	resources: readonly string[];
+	verbs: readonly string[];
+	resourceNames?: readonly string[] | undefined;
+	clusterWide?: boolean | undefined;
 }
 export interface Controller<Spec, Status> extends Access {
 	for: Kind<Spec, Status>;
 	/** How many objects are reconciled at once. The default is 4. */
 	workers?: number | undefined;
+	/** How long `reconcile` or `finalize` may take before it is abandoned and tried again. The default is 5 minutes. */
+	timeoutMs?: number | undefined;
 	/**
 	 * Makes the cluster match one object. It runs again when the object changes, or anything that it read through `ctx`.
 	 * Throw `Stalled` or `Waiting` to say why the object is not ready. Any other error is retried with back-off.
@@ -188,11 +213,13 @@ export type Desired<T> = OrUndefined<Omit<T, "apiVersion" | "kind" | "metadata" 
 };
 /** A read is a subscription: the object is reconciled again when the answer may have changed, also from "absent". */
 export interface ReconcileContext {
-	/** Aborts when the operator stops, or loses its Lease. Pass it to whatever may take long. */
+	/** Aborts at the controller's `timeoutMs`, and when the operator stops or loses its Lease. Pass it to whatever may take long. */
 	readonly signal: AbortSignal;
 	readonly log: Logger;
 	get<T extends KubeObject>(resource: Resource<T>, name: ObjectName): T | undefined;
 	list<T extends KubeObject>(resource: Resource<T>, filter?: ListFilter<T>): T[];
+	/** Whether the cluster has the CRD of a resource in `optional`. */
+	serves(resource: Resource): boolean;
 	/** Fetches an object once for each version, and keeps it only while some reconcile reads it. */
 	source<T extends KubeObject>(resource: Resource<T>, name: ObjectName): Promise<T | undefined>;
 	/**

@@ -5,13 +5,14 @@ import {
   configMaps,
   createOperator,
   defineKind,
-  defineResource,
   deployments,
+  roles,
   secrets,
   Stalled,
   Waiting,
   z,
 } from '../../../src/engine/index.ts';
+import { crdOf } from '../../../src/engine/crd.ts';
 import { leases, events } from '../../../src/kube/resources.ts';
 import { claimPort } from '../../../src/local-cluster/ports.ts';
 import { startCluster } from '../../../src/testing.ts';
@@ -269,6 +270,72 @@ describe.concurrent('a controller', () => {
     );
   });
 
+  test('that hangs is abandoned, said to be, and holds up no other object', async ({ expect }) => {
+    const hung = [];
+    const { add, reaches, name } = await start({
+      workers: 1,
+      timeoutMs: 300,
+      owns: [configMaps],
+      reconcile: ({ spec }, ctx) => (spec.mode === 'hang' ? new Promise(() => hung.push(ctx)) : undefined),
+    });
+    await add('stuck', { mode: 'hang' });
+    await add('fine');
+    expect((await reaches('stuck', 'ReconcileTimeout')).message).toContain('within 0.3s');
+    await reaches('fine', 'Reconciled');
+    await expect.poll(() => cluster.list(events, { namespace: name })).toMatchObject([{ reason: 'ReconcileTimeout' }]);
+    expect(hung[0].signal.aborted).toBe(true);
+    await expect(hung[0].apply(configMaps, { metadata: { name: 'late' } })).rejects.toThrow('did not end');
+    await add('stuck');
+    await reaches('stuck', 'Reconciled');
+  });
+
+  test("has its errors' causes logged, and kept out of the status", async ({ expect }) => {
+    const cause = new TypeError('fetch failed', { cause: new AggregateError([new Error('connect ECONNREFUSED')]) });
+    const { add, reaches, logged } = await start({
+      reconcile({ spec }) {
+        throw spec.mode ? new Stalled('Unreachable', 'check the URL', { cause }) : cause;
+      },
+    });
+    await Promise.all([add('plain'), add('stalled', { mode: 'stalled' })]);
+    expect((await reaches('stalled', 'Unreachable')).message).toBe('check the URL');
+    const told = 'fetch failed: connect ECONNREFUSED';
+    await expect.poll(() => logged).toEqual(expect.arrayContaining([told, `check the URL: ${told}`]));
+  });
+
+  test('can own a Role whose rights it declares', async ({ expect }) => {
+    const rules = [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }];
+    const reconcile = async (_widget, ctx) => void (await ctx.apply(roles, { metadata: { name: 'reader' }, rules }));
+    const [without, given] = await Promise.all([
+      start({ owns: [roles], reconcile }),
+      start({ owns: [roles], rules, reconcile }),
+    ]);
+    await Promise.all([without.add('w'), given.add('w')]);
+    expect((await without.reaches('w', 'RequestRefused')).message).toContain('not currently held');
+    await given.reaches('w', 'Reconciled');
+  });
+
+  test('starts without an optional CRD, and is woken when that comes', async ({ expect }) => {
+    const [Monitor, Source] = [widgetKind(), widgetKind()];
+    const { add, reaches, get, name } = await start({
+      owns: [Monitor],
+      reads: [Source],
+      sources: [Source],
+      optional: [Monitor, Source],
+      async reconcile({ metadata, spec }, ctx) {
+        const found = ctx.list(Source).length + Number((await ctx.source(Source, { name: 'a' })) !== undefined);
+        if (spec.mode === 'insists' || ctx.serves(Monitor)) await ctx.apply(Monitor, { metadata, spec: {} });
+        return { status: { seen: found } };
+      },
+    });
+    await Promise.all([add('asks'), add('insists', { mode: 'insists' })]);
+    await reaches('asks', 'Reconciled');
+    expect((await reaches('insists', 'KindMissing')).message).toContain('install its CRD');
+    await cluster.apply(crdOf(Monitor), crdOf(Source));
+    await expect.poll(() => cluster.list(Monitor, { namespace: name })).toHaveLength(2);
+    await cluster.apply({ apiVersion: Source.apiVersion, kind: 'Widget', metadata: { namespace: name, name: 'a' } });
+    await expect.poll(async () => (await get('asks')).status.seen).toBe(2);
+  });
+
   test('is told to stop, and the Lease is then released', async ({ expect }) => {
     const own = new AbortController();
     let isWaiting = false;
@@ -341,7 +408,6 @@ describe.concurrent('a status', () => {
   });
 
   test('whose write fails is stored before the object is reconciled again', async ({ expect }) => {
-    const roles = defineResource('rbac.authorization.k8s.io/v1', 'Role', 'roles');
     let rules;
     const { get, outside, logged, name } = await startMaking(async (Widget, { namespace }, ctx) => {
       const role = { namespace, name: namespace };

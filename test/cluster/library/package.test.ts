@@ -65,6 +65,7 @@ test(
     );
 
     const manual = readFileSync(join(root, 'docs/library.md'), 'utf8');
+    expect(manual).toContain(readFileSync(join(project, 'tsconfig.json'), 'utf8'));
     const snippets = [...manual.matchAll(/```ts\n([^]*?)```/g)].map(([, text]) => text);
     writeFileSync(join(project, 'manual.ts'), snippets.join('\n'));
     cpSync(join(root, 'test/cluster/library/must-compile.ts'), join(project, 'must-compile.ts'));
