@@ -4,6 +4,7 @@ import { ApiError, ConnectionError } from './errors.ts';
 import { parseJson } from './json.ts';
 import type { ObjectName } from './objects.ts';
 import { pathOf, pods } from './resources.ts';
+import { TRUST_ANY_GIVEN_CA } from './http.ts';
 import type { Transport } from './transport.ts';
 
 /** Each message begins with the number of its stream. This one carries the command's outcome. */
@@ -36,6 +37,7 @@ export async function exec(
   for (const word of command) url.searchParams.append('command', word);
   const { headers, tls, proxyAgent } = await transport.credentials.identity();
   const socket = new WebSocket(url, 'v4.channel.k8s.io', {
+    ...TRUST_ANY_GIVEN_CA,
     ...tls,
     headers,
     agent: proxyAgent,

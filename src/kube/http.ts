@@ -106,6 +106,9 @@ export function verifyingHost(url: URL, servername?: string): Pick<https.Request
   return { checkServerIdentity: (_name, certificate) => checkServerIdentity(host, certificate) };
 }
 
+/** As in Go, a CA that is given is trusted even if it is an intermediate, as the CA of a Rancher or RKE2 cluster is. */
+export const TRUST_ANY_GIVEN_CA = { allowPartialTrustChain: true };
+
 export interface SendOptions extends Omit<https.RequestOptions, 'headers'> {
   headers: Record<string, string | string[] | undefined>;
   body?: string | Uint8Array | undefined;
@@ -129,8 +132,10 @@ export function send(
     let response: http.IncomingMessage | undefined;
     try {
       const sent = Object.fromEntries(given.filter(([, value]) => value !== undefined));
-      outgoing = (url.protocol === 'http:' ? http : https).request(url, { ...options, headers: sent }, (reply) =>
-        resolve((response = reply)),
+      outgoing = (url.protocol === 'http:' ? http : https).request(
+        url,
+        { ...TRUST_ANY_GIVEN_CA, ...options, headers: sent },
+        (reply) => resolve((response = reply)),
       );
     } catch {
       // Node's own message may quote the value.

@@ -2,6 +2,7 @@ import type { Agent } from 'node:http';
 import { SECOND } from '../clock.ts';
 import type { Identity } from '../credentials.ts';
 import { ExplainedError } from '../errors.ts';
+import { TRUST_ANY_GIVEN_CA } from '../http.ts';
 import { type ProxyEnv, proxySettingFor } from '../proxy-env.ts';
 import type { Context } from './load.ts';
 
@@ -33,5 +34,10 @@ export async function agentFor({ address }: Proxy, server: URL, tls: Identity['t
   }
   const { HttpProxyAgent, HttpsProxyAgent } = await import('../proxy-agent.ts');
   const ProxyAgent = server.protocol === 'https:' ? HttpsProxyAgent : HttpProxyAgent;
-  return new ProxyAgent(address, { ...options, ca: tls.ca, rejectUnauthorized: tls.rejectUnauthorized });
+  return new ProxyAgent(address, {
+    ...options,
+    ...TRUST_ANY_GIVEN_CA,
+    ca: tls.ca,
+    rejectUnauthorized: tls.rejectUnauthorized,
+  });
 }

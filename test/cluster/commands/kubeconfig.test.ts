@@ -21,7 +21,17 @@ const scratch = mkdtempSync(join(tmpdir(), 'kubeconfigs-'));
 const authority = issue({ ca: true });
 const carol = issue({ subject: 'carol', issuer: authority });
 writeFileSync(join(scratch, 'clients.crt'), authority.cert);
-const cluster = await startCluster({ apiServerFlags: [`--client-ca-file=${join(scratch, 'clients.crt')}`] });
+/** Under this name the API server has a certificate from an intermediate CA, whose root nobody is given. */
+const RANCHER = 'rancher.test';
+const intermediate = issue({ ca: true, issuer: authority });
+const serving = issue({ hosts: [RANCHER], issuer: intermediate });
+for (const part of ['cert', 'key']) writeFileSync(join(scratch, part), serving[part]);
+const cluster = await startCluster({
+  apiServerFlags: [
+    `--client-ca-file=${join(scratch, 'clients.crt')}`,
+    `--tls-sni-cert-key=${join(scratch, 'cert')},${join(scratch, 'key')}:${RANCHER}`,
+  ],
+});
 afterAll(async () => {
   await cluster.stop();
   rmSync(scratch, { recursive: true });
@@ -260,6 +270,22 @@ async function proxyOf(scheme) {
   onTestFinished(proxy.stop);
   return proxy;
 }
+
+describe('a CA that is an intermediate', () => {
+  const trusting = ({ cert }) => ({ 'tls-server-name': RANCHER, 'certificate-authority-data': base64(cert) });
+
+  test('is trusted by both, also through a proxy', async () => {
+    await expectBothToBe('admin', setUp({ cluster: trusting(intermediate) }));
+    const { url } = await proxyOf('http');
+    await expectBothToBe('admin', setUp({ cluster: { ...trusting(intermediate), 'proxy-url': url } }));
+  });
+
+  test('does not vouch for what its sibling signed', async () => {
+    const env = setUp({ cluster: trusting(issue({ ca: true, issuer: authority })) });
+    expect((await askKubectl(env)).error).toContain('unknown authority');
+    expect((await askKnockon(env)).error).toContain('certificate');
+  });
+});
 
 describe('proxies', () => {
   const named = { ...remote, server: `https://localhost:${server.port}` };
