@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Agent } from 'node:http';
 import type { AgentOptions } from 'node:https';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Clock, MINUTE } from './clock.ts';
 import { ExplainedError, messageOf } from './errors.ts';
@@ -24,6 +25,10 @@ export interface Identity {
 }
 
 export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+export function kubeFolder(env: NodeJS.ProcessEnv): string {
+  return join(env.HOME || homedir(), '.kube');
+}
 
 /** A pod's own credentials. The kubelet rotates the files, so they are read again each minute and after a 401. */
 export function podCredentials(host: string, port: string, folder: string, clock: Clock): Credentials {

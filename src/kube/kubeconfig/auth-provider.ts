@@ -7,6 +7,7 @@ import { ExplainedError } from '../errors.ts';
 import { parseJson, valueAt } from '../json.ts';
 import type { PluginCredential } from './exec-plugin.ts';
 import type { AuthProvider } from './load.ts';
+import { allowedPlugin } from './plugin-policy.ts';
 
 type Config = Partial<NonNullable<AuthProvider['config']>>;
 
@@ -40,7 +41,8 @@ async function accessToken(config: Config, now: number, env: NodeJS.ProcessEnv):
   if (token && !(expiresAt < now)) return { token, expiresAt };
   if (!command) throw new ExplainedError("the kubeconfig's access-token is missing or has expired; log in again");
 
-  const { stdout } = await promisify(exec)(`"${command}" ${args}`, { env }).catch(() => {
+  const program = allowedPlugin(command, env, { inShell: true });
+  const { stdout } = await promisify(exec)(`"${program}" ${args}`, { env }).catch(() => {
     throw new ExplainedError(`the kubeconfig's cmd-path ${command} failed; run it by hand to see why`);
   });
   const output = parseJson(stdout);

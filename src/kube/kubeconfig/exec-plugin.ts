@@ -8,6 +8,7 @@ import * as z from 'zod';
 import { ExplainedError, messageOf } from '../errors.ts';
 import { parseJson } from '../json.ts';
 import type { Context, ExecConfig } from './load.ts';
+import { allowedPlugin } from './plugin-policy.ts';
 
 /** What a plugin hands out. With no `expiresAt` it is good until the server rejects it. */
 export interface PluginCredential {
@@ -47,10 +48,11 @@ export async function runExecPlugin(
   const added = Object.fromEntries(exec.env.map(({ name, value }) => [name, value ?? '']));
   // A bare name is looked up on the PATH.
   const command = basename(exec.command) === exec.command ? exec.command : resolve(context.user.folder, exec.command);
+  const program = allowedPlugin(command, env);
   let output: string;
   let ending: unknown[];
   try {
-    const child = spawn(command, exec.args, {
+    const child = spawn(program, exec.args, {
       env: { ...env, ...added, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
       stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
     });

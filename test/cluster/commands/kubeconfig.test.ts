@@ -1,12 +1,12 @@
 // Each kubeconfig is given to the real kubectl and to knockon, and the API server says who each of them is.
 import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
 import { systemClock } from '../../../src/kube/clock.ts';
-import { findCredentials } from '../../../src/kube/find-credentials.ts';
+import { findCredentials, findOperatorCredentials } from '../../../src/kube/find-credentials.ts';
 import { Transport } from '../../../src/kube/transport.ts';
 import { claimPort } from '../../../src/local-cluster/ports.ts';
 import { spawnTied, stopProcess } from '../../../src/local-cluster/processes.ts';
@@ -284,6 +284,60 @@ describe('a CA that is an intermediate', () => {
     const env = setUp({ cluster: trusting(issue({ ca: true, issuer: authority })) });
     expect((await askKubectl(env)).error).toContain('unknown authority');
     expect((await askKnockon(env)).error).toContain('certificate');
+  });
+});
+
+test("in a pod, a command takes ~/.kube/config before the pod's service account, and an operator does not", async () => {
+  const files = { token: jwt, 'ca.crt': cluster.ca, namespace: 'default' };
+  const { HOME, KUBECONFIG } = setUp({ files });
+  const pod = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: server.port };
+  const env = { ...pod, HOME, KNOCKON_SERVICE_ACCOUNT_DIR: HOME };
+  expect(await askKnockon(env)).toMatchObject({ username: ROBOT });
+  mkdirSync(join(HOME, '.kube'));
+  writeFileSync(join(HOME, '.kube/config'), readFileSync(KUBECONFIG));
+  await expectBothToBe('admin', env);
+  const { headers } = await (await findOperatorCredentials({}, env, systemClock)).identity();
+  expect(headers.authorization).toBe(`Bearer ${jwt}`);
+});
+
+describe("a kuberc's policy for plugins", () => {
+  const allowing = (...entries) => ({ credentialPluginPolicy: 'Allowlist', credentialPluginAllowlist: entries });
+  const body = `touch "$HOME/ran"; ${printing({ token })}`;
+  const onPath = plugin(body, { command: 'login-tool' }, 'on-path/login-tool');
+  const denyAll = { credentialPluginPolicy: 'DenyAll' };
+
+  function withKuberc(preference, given = onPath, env = {}) {
+    const kuberc = stringify({ apiVersion: 'kubectl.config.k8s.io/v1beta1', kind: 'Preference', ...preference });
+    return setUp({ ...given, files: { ...given.files, '.kube/kuberc': kuberc }, env });
+  }
+
+  test.for([
+    ['no policy', {}],
+    ['AllowAll', { credentialPluginPolicy: 'AllowAll' }],
+    ['its name on the list', allowing({ name: 'login-tool' })],
+    ['its command on the list', allowing({ command: 'other' }, { command: 'login-tool' })],
+    ['KUBERC=off', denyAll, { KUBERC: 'off' }],
+  ])('runs it with %s', async ([, preference, env]) => {
+    expect(await askKnockon(withKuberc(preference, onPath, env))).toMatchObject({ username: 'admin' });
+  });
+
+  const gcp = { user: { 'auth-provider': { name: 'gcp', config: { 'cmd-path': 'login-tool' } } }, files: onPath.files };
+  test.for([
+    ['DenyAll', denyAll, onPath, 'DenyAll'],
+    ['a list that lacks it', allowing({ command: 'sh' }), onPath, 'does not have it'],
+    [
+      'a namesake in another folder',
+      allowing({ command: 'sh' }),
+      plugin(body, { command: './bin/sh' }, 'bin/sh'),
+      'does not have it',
+    ],
+    ['a list and no policy', { credentialPluginAllowlist: [{ command: 'sh' }] }, onPath, 'not in force'],
+    ['a misspelt policy', { credentialPluginPolicy: 'denyall' }, onPath, 'not a readable kuberc'],
+    ['a cmd-path', denyAll, gcp, 'DenyAll'],
+  ])('does not run it with %s', async ([, preference, given, message]) => {
+    const env = withKuberc(preference, given);
+    expect((await askKnockon(env)).error).toContain(message);
+    expect(existsSync(join(env.HOME, 'ran'))).toBe(false);
   });
 });
 
