@@ -1,6 +1,7 @@
 // Reads the user's own kubeconfig files. Where kubectl refuses a file whose meaning is plain, this takes it.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import * as z from 'zod';
 import { ExplainedError } from '../errors.ts';
 import { parseDocuments } from '../manifests.ts';
@@ -121,11 +122,14 @@ export function loadContext(paths: readonly string[], wanted: string | undefined
   return { server, namespace: context.namespace ?? 'default', cluster, user };
 }
 
+/** kubectl reads the first document and no other, in UTF-8, or in UTF-16 as PowerShell writes it. */
+export function readKubectlFile(path: string): unknown {
+  return [...parseDocuments(legacyHookDecode(readFileSync(path)))].find(({ value }) => value)?.value ?? {};
+}
+
 function readKubeconfig(path: string): KubeconfigFile {
   try {
-    // kubectl reads the first document, and no other.
-    const content = [...parseDocuments(readFileSync(path, 'utf8'))].find(({ value }) => value)?.value;
-    return { ...fileSchema.parse(content ?? {}), path };
+    return { ...fileSchema.parse(readKubectlFile(path)), path };
   } catch {
     // The parser's messages quote the file, and so its tokens.
     throw new ExplainedError(`${path} is not a readable kubeconfig; check it with "kubectl config view"`);

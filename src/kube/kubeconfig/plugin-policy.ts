@@ -1,11 +1,11 @@
 // From kubectl 1.35, a user can limit which programs a kubeconfig may run. knockon must not be a way around that.
 // https://kubernetes.io/docs/reference/kubectl/kuberc/#credential-plugin-policy
-import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { basename, delimiter, join, resolve } from 'node:path';
-import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { kubeFolder } from '../credentials.ts';
 import { ExplainedError } from '../errors.ts';
+import { readKubectlFile } from './load.ts';
 
 const preferenceSchema = z.object({
   credentialPluginPolicy: z.enum(['', 'AllowAll', 'DenyAll', 'Allowlist']).nullish(),
@@ -41,9 +41,7 @@ export function allowedPlugin(command: string, env: NodeJS.ProcessEnv, { inShell
 
 function readPreference(path: string): z.infer<typeof preferenceSchema> {
   try {
-    const documents = parseAllDocuments(readFileSync(path, 'utf8'));
-    if (documents.some(({ errors }) => errors.length > 0)) throw new SyntaxError();
-    return preferenceSchema.parse(documents.map((document) => document.toJS() as unknown).find(Boolean) ?? {});
+    return preferenceSchema.parse(readKubectlFile(path));
   } catch {
     throw new ExplainedError(
       `${path} is not a readable kuberc, so no credential plugin is run; fix it, or set KUBERC=off`,

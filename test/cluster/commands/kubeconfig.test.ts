@@ -137,6 +137,7 @@ describe('knockon is the same user as kubectl', () => {
   });
   test.for([
     ['a token', 'admin', {}],
+    ['a file that ends in ---', 'admin', { edit: (config) => `${stringify(config)}---\n` }],
     ['a token file, which wins', ROBOT, { user: { token, tokenFile: 'jwt' }, files: { jwt: `${jwt}\n` } }],
     ['a client certificate', 'carol', { user: carolData }],
     [
@@ -184,6 +185,13 @@ describe('knockon is the same user as kubectl', () => {
     ['a token, which spares the plugin', 'admin', withUser(plugin('exit 1'), { token })],
     ['a certificate, which spares the plugin', 'carol', withUser(plugin('exit 1'), carolData)],
   ])('with %s', ([, username, given]) => expectBothToBe(username, setUp(given)));
+
+  test('with a file in UTF-16, as PowerShell writes it', async () => {
+    const env = setUp({});
+    const text = readFileSync(env.KUBECONFIG, 'utf8').replaceAll('\n', '\r\n');
+    writeFileSync(env.KUBECONFIG, `\uFEFF${text}`, 'utf16le');
+    await expectBothToBe('admin', env);
+  });
 
   test('with several files, of which the first to define a name wins', async () => {
     const first = setUp({ user: { tokenFile: 'jwt' }, files: { jwt }, edit: ({ users }) => ({ users }) });
