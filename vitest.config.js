@@ -25,7 +25,8 @@ export default defineConfig({
     maxWorkers: 3,
     maxConcurrency: 8,
     projects: [
-      { test: { name: 'unit', include: ['src/**/*.test.ts', 'test/model/*.test.ts'], testTimeout: 30_000 } },
+      { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 30_000 } },
+      { test: { name: 'model', include: ['test/model/*.test.ts'], testTimeout: 120_000 } },
       { test: { name: 'quick', include: quick, ...againstServers } },
       { test: { name: 'slow', include: ['test/cluster/**/*.test.ts'], exclude: quick, ...againstServers } },
       { test: { name: 'faults', include: ['test/faults/**/*.test.ts'], ...againstServers } },

@@ -74,7 +74,7 @@ function sectionsOf({ breaks, invalid, unknown, deliveries, rollouts, undelivere
       columns: [...columns, 'Action'],
       rows: deliveries.map((each) => [
         ...row(each),
-        `${each.uncertain ? 'may ' : ''}${each.action}${each.why ? `: ${each.why}` : ''}`,
+        `${each.uncertain ? 'may ' : ''}${each.action}${each.stage ? ` in stage ${each.stage}` : ''}${each.check ? `, if "${each.check}" passes` : ''}${each.why ? `: ${each.why}` : ''}`,
       ]),
     },
     {

@@ -64,7 +64,7 @@ export interface DependentKind<T extends KubeObject = KubeObject> {
    */
   countsOnDeleted?(object: T, absent: readonly Reference[]): boolean;
   /** What the operator would do if it were settled on `before`, and found `after`. Default: the `effect` of what differs. */
-  predict?(before: ObservedObject<T>, after: ObservedObject<T>): Promise<Effect & { causes: Cause[] }>;
+  predict?(before: ObservedObject<T>, after: ObservedObject<T>): Promise<PredictedEffect>;
 }
 
 /** An object in one state of the world. */
@@ -126,6 +126,14 @@ export interface Effect {
   /** `restart`, `refresh`, `re-install`, `push` and the like, or `none`. */
   action: string;
   why?: string | undefined;
+}
+
+export interface PredictedEffect extends Effect {
+  causes: Cause[];
+  /** The command that must pass first. */
+  check?: string;
+  /** For each of the sources that goes in stages: how early this dependent would get it. Undefined is last. */
+  ranks?: ReadonlyMap<string, number | undefined>;
 }
 
 /** What a controller works with. The watches of the sources and the pause are in the cache already. */

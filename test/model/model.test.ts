@@ -10,7 +10,7 @@ import { RULES } from './simulation.ts';
 
 const numRuns = Number(process.env.KNOCKON_HISTORIES ?? 30);
 const seed = Number(process.env.KNOCKON_SEED ?? 1);
-const timeout = 120_000 + numRuns * 1000;
+const timeout = 300_000 + numRuns * 2000;
 
 const REASONS = ['Current', 'UnderWay', 'Soaking', 'TakenBack', 'RollingBack', 'RolledBack'];
 

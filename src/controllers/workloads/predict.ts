@@ -1,13 +1,14 @@
 // What the operator would do if a workload were Current in one state of the cluster, and it then found another.
+import { join } from 'shlex';
 import { describePod } from '../../delivery/pods.ts';
-import type { Cause } from '../../delivery/record.ts';
 import type { WorkloadState } from '../../delivery/workload-state/state.ts';
 import type { View } from '../../engine/view.ts';
 import { HOUR } from '../../kube/clock.ts';
 import { formatTime } from '../../kube/objects.ts';
 import { waitsForPerson } from '../../kube/rollout.ts';
-import type { Effect, ObservedObject } from '../controller.ts';
+import type { Effect, ObservedObject, PredictedEffect } from '../controller.ts';
 import { adopt } from './decide/outside-edits.ts';
+import { isStaged, rankOf } from './decide/stages.ts';
 import { step } from './decide/step.ts';
 import { runsToCompletion } from './kinds/kind.ts';
 import { asManaged, isInScope, isLeftToFlagger, type Managed, type Scope, templateHolder } from './managed.ts';
@@ -27,7 +28,7 @@ export async function predict(
   before: ObservedObject<Workload>,
   after: ObservedObject<Workload>,
   scope: Scope,
-): Promise<Effect & { causes: Cause[] }> {
+): Promise<PredictedEffect> {
   const rollout = ownRollout(before, after, scope);
   const managed = asManaged(after.object, after.view, scope);
   if (!managed) return { ...(rollout ?? whyNotManaged(after.object, after.view, scope)), causes: [] };
@@ -42,7 +43,14 @@ export async function predict(
   if (result instanceof Question) throw new Error('step asked a question that a prediction cannot answer');
   const { pending, delivery } = result.state;
   const causes = (pending ?? delivery)?.causes.filter(({ source }) => source in state.sources) ?? [];
-  if (result.begun) return { action: result.begun.action, why: result.begun.why, causes };
+  if (result.begun) {
+    const { action, why, consumed } = result.begun;
+    const { policy, workload } = managed;
+    const healthy = { ...workload.rollout, readyReplicas: workload.rollout.replicas };
+    const rank = policy.after.length > 0 ? undefined : rankOf(policy, healthy, state, '');
+    const ranks = new Map(consumed.filter((each) => isStaged(each, scope)).map(({ name }) => [name, rank]));
+    return { action, why, causes, ranks, ...(policy.check && { check: join([...policy.check.command]) }) };
+  }
   if (!pending) return rollout ? { ...rollout, causes } : { action: 'none', causes: [] };
   const isNotified = pending.wait?.reason === 'Notify';
   return {

@@ -360,3 +360,22 @@ describe('a workload', () => {
     expect((await plan(at('a'), at('b'))).rollouts).toMatchObject([{ kind: 'Rollout', name: 'web' }]);
   });
 });
+
+test('a delivery shows its stage and its check, and one that the operator refuses is not promised', async () => {
+  const on = (settings) => ({
+    ...uses.volume({ configMap: { name: 'app' } }),
+    annotations: { 'knockon.dev/on-change': 'restart', ...settings },
+  });
+  const onHost = on({ 'knockon.dev/on-change': 'http://:80/reload' });
+  const workloads = [
+    workload('admin', { ...on({}), spec: { strategy: { type: 'Recreate' } } }),
+    workload('web', on({ 'knockon.dev/check': 'nginx -t' })),
+    workload('agent', { ...onHost, pod: { ...onHost.pod, hostNetwork: true } }),
+  ];
+  const { deliveries, undelivered } = await plan(configMap('app', { a: '1' }), configMap('app', { a: '2' }), workloads);
+  expect(deliveries.map(({ name, stage, check }) => [name, stage, check])).toEqual([
+    ['admin', 2, undefined],
+    ['web', 1, 'nginx -t'],
+  ]);
+  expect(undelivered).toMatchObject([{ name: 'agent', why: expect.stringContaining('hostNetwork') }]);
+});

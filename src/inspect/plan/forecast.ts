@@ -16,6 +16,7 @@ import { findMistakes } from './mistakes.ts';
 import type { Finding } from './objects.ts';
 import { whatOtherToolMayDo } from './other-tools.ts';
 import { type Prediction, producersOwnRestarts, unconfirmedKeys, withProducers } from './prediction.ts';
+import { withStages } from './stages.ts';
 import { identityOf } from './stored-form.ts';
 import { findUnknowns } from './unknowns.ts';
 
@@ -81,7 +82,12 @@ export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
   for (const [identity, { frozenBy, producer }] of produced)
     if (frozenBy) result.notes.push(`the edit to ${producer} does not reach ${identity}, since ${frozenBy}`);
   const { unknown, notes } = await findUnknowns(comparison, used);
-  return { ...result, unknown: [...result.unknown, ...unknown], notes: [...result.notes, ...notes] };
+  return {
+    ...result,
+    deliveries: withStages(result.deliveries),
+    unknown: [...result.unknown, ...unknown],
+    notes: [...result.notes, ...notes],
+  };
 }
 
 function addRemovals(result: Forecast, { kinds, before, after }: BeforeAndAfter): void {

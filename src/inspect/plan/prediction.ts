@@ -18,6 +18,9 @@ export interface Prediction extends DependentId, Effect {
   causes: PlannedCause[];
   /** Of a rollout: the fields that cause it. */
   fields?: string[];
+  /** Of a delivery: the command that must pass first, and its stage if there are several. */
+  check?: string;
+  stage?: number;
   /** It may happen, but need not: a value that plan cannot see may turn out the same. */
   uncertain?: true;
 }
