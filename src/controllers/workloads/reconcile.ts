@@ -89,6 +89,8 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     const { predecessors, warnings } = predecessorsOf(managed, ctx.view, scope, runtime.cache);
     warnings.push(...managed.warnings, ...unusedSources(managed), ...pinnedKinds(managed, ctx.view, scope).warnings);
     warnings.push(...receiverWarnings(managed.policy.receiver, runtime.settings.receivers));
+    if (managed.policy.failOnAlerts.length > 0 && !this.#shared.alerts)
+      warnings.push('knockon.dev/fail-on-alerts lets no soak pass until knockon runs with --prometheus-url.');
     const context = { managed, ctx, surroundings, before: this.#states.read(managed), predecessors, warnings };
 
     let observed: Observed;

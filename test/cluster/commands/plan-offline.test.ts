@@ -53,7 +53,7 @@ describe.concurrent('plan --from', () => {
   ])('reads %s', async ([, input], { expect }) => {
     const { deliveries, rollouts, undelivered } = await json(before, input);
     expect([deliveries, rollouts, undelivered.map(({ name }) => name)]).toEqual([
-      [restart('api'), restart('web')],
+      [{ ...restart('api'), stage: 1 }, { ...restart('web'), stage: 2 }],
       [],
       ['plain'],
     ]);

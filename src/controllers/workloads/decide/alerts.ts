@@ -3,8 +3,14 @@ import type { Explanation } from '../../../delivery/workload-state/reasons.ts';
 import type { Delivery } from '../../../delivery/workload-state/state.ts';
 import { SECOND } from '../../../kube/clock.ts';
 import { nameSome } from '../../../kube/wording.ts';
-import type { Observed } from '../observe/observed.ts';
+import type { Alerts, Observed } from '../observe/observed.ts';
 import { HEALTH_RECHECK, type Trouble } from './blame.ts';
+
+const NO_PROMETHEUS: Alerts = {
+  askedAt: 0,
+  byName: new Map(),
+  problem: 'knockon has no Prometheus to ask. Have it run with --prometheus-url, or remove knockon.dev/fail-on-alerts',
+};
 
 /** An alert that was active before the delivery began says nothing about it. */
 export function findAlert({ startedAt }: Delivery, { policy, namespace, alerts }: Observed): Trouble | undefined {
@@ -20,8 +26,8 @@ export function awaitAlerts(
   time: number,
   { policy, alerts }: Observed,
 ): { why?: Explanation; requeueAfterMs: number } | undefined {
-  if (policy.failOnAlerts.length === 0 || !alerts) return undefined;
-  const { askedAt, byName, problem } = alerts();
+  if (policy.failOnAlerts.length === 0) return undefined;
+  const { askedAt, byName, problem } = alerts?.() ?? NO_PROMETHEUS;
   if (askedAt < time && !problem) return { requeueAfterMs: 2 * SECOND };
   const unknown = policy.failOnAlerts.filter((name) => !byName.has(name));
   const cause =

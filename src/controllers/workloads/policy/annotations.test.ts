@@ -286,7 +286,7 @@ describe('our own annotations', () => {
     ['check', 'nginx -t && echo ok', /no shell/],
     ['check', "sh -c 'nginx -t", /quote in it is not closed/],
     ['check', '["nginx", "-t"]', /not as a list/],
-    ['fail-on-alerts', 'HighErrorRate', /--prometheus-url/],
+    ['fail-on-alerts', 'Errors,'.repeat(21), /at most 20/],
     ['window', 'nightly', /a cron expression, a length and a time zone/],
   ])('%s "%s" is refused with the fix', ([name, value, problem]) => {
     expect(ours({ [name]: value }).problems).toEqual([expect.stringMatching(problem)]);

@@ -113,7 +113,6 @@ export function policyOf(workload: Annotated, settings: WorkloadSettings): Polic
     policy.warnings.push(`${PREFIX}check-container does nothing without ${PREFIX}check.`);
   readOne('fail-on-alerts', (text) => {
     const names = text.split(/[,\n]/).flatMap((name) => name.trim() || []);
-    if (!settings.prometheus) return 'knockon has no Prometheus to ask. Have it run with --prometheus-url';
     if (names.length > MOST_ALERTS) return `it may name at most ${MOST_ALERTS} alerts`;
     policy.failOnAlerts = names;
   });

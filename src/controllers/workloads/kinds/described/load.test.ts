@@ -26,10 +26,10 @@ test('a name that is no preset is refused with those that are', async () => {
   await expect(loadDescribedKinds(['kruize'])).rejects.toThrow(/neither a file nor one of .*kruise/);
 });
 
-test('a file with CRLF and a BOM reads like a clean one', async () => {
+test.for(['utf8', 'utf16le'])('a file in %s with CRLF and a BOM reads like a clean one', async (encoding) => {
   const folder = mkdtempSync(join(tmpdir(), 'knockon-kinds-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  writeFileSync(join(folder, 'kinds.yaml'), `\ufeff${example.replaceAll('\n', '\r\n')}`);
+  writeFileSync(join(folder, 'kinds.yaml'), `\ufeff${example.replaceAll('\n', '\r\n')}`, encoding);
   expect((await loadDescribedKinds([join(folder, 'kinds.yaml')])).asArgument).toBe((await load({})).asArgument);
 });
 

@@ -1,5 +1,6 @@
 // Turns the values of `--workload-kinds` into kinds. It is loaded only where that flag is given.
 import { readFile, stat } from 'node:fs/promises';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import type { Discovery } from '../../../../kube/discovery.ts';
 import { ExplainedError } from '../../../../kube/errors.ts';
 import { isJsonObject } from '../../../../kube/json.ts';
@@ -66,7 +67,7 @@ async function readEntry(entry: string): Promise<Given[]> {
       `${FLAG}: "${entry}" is neither a file nor one of ${Object.keys(PRESET_RESOURCES).join(', ')}`,
     );
   if (file.size > LARGEST_TEXT) throw new ExplainedError(`${entry}: a file of kinds may have 100 kB`);
-  return parseText(await readFile(entry, 'utf8'), entry);
+  return parseText(legacyHookDecode(await readFile(entry)), entry);
 }
 
 /** Each YAML document is one description, or a list of them. */
