@@ -9,7 +9,14 @@ import type { Settings } from './settings.ts';
 export const ARGUMENTS_ANNOTATION = 'knockon.dev/arguments';
 
 /** Every user of the cluster may read the Lease. These say where things are, and no command needs them. */
-const PRIVATE_FLAGS = ['--kubeconfig', '--context', '--listen', '--webhook-listen', '--prometheus-token-file', '--prometheus-ca-file'];
+const PRIVATE_FLAGS = [
+  '--kubeconfig',
+  '--context',
+  '--listen',
+  '--webhook-listen',
+  '--prometheus-token-file',
+  '--prometheus-ca-file',
+];
 
 export interface LeaseFlags {
   settings: Settings;

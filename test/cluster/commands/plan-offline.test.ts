@@ -53,7 +53,10 @@ describe.concurrent('plan --from', () => {
   ])('reads %s', async ([, input], { expect }) => {
     const { deliveries, rollouts, undelivered } = await json(before, input);
     expect([deliveries, rollouts, undelivered.map(({ name }) => name)]).toEqual([
-      [{ ...restart('api'), stage: 1 }, { ...restart('web'), stage: 2 }],
+      [
+        { ...restart('api'), stage: 1 },
+        { ...restart('web'), stage: 2 },
+      ],
       [],
       ['plain'],
     ]);
