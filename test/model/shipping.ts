@@ -166,6 +166,17 @@ describe('stages', () => {
     expect(stagesIn(sim)).toEqual([['b']]);
   });
 
+  const refreshed = { 'on-change': 'refresh' };
+  example(
+    'a reload is tried for 10 s too',
+    { name: 'a', policy: refreshed, others: [{ name: 'b', policy: refreshed }] },
+    async (sim) => {
+      await sim.play(config('b'));
+      const [first, second] = sim.workloads.map(({ record }) => JSON.parse(record).delivery.startedAt);
+      expect(second - first).toBeGreaterThan(10_000);
+    },
+  );
+
   const dependent = fc.record({
     kind: fc.constantFrom('Deployment', 'Recreate', 'StatefulSet'),
     replicas: fc.integer({ min: 1, max: 2 }),

@@ -133,7 +133,7 @@ export function judgeTrial(state: WorkloadState, observed: Observed): { state: W
   if (delivery.phase === 'Succeeded' && lacking.length + updated.length === 0)
     return end(observed.rollout.replicas > 0 ? 'passed' : 'skipped');
   const hasItSince = (pod: Pod): number | undefined =>
-    updated.includes(pod) ? pod.createdAt : reloadedAt(pod, delivery, observed);
+    reloadedAt(pod, delivery, observed) ?? (updated.includes(pod) ? pod.createdAt : undefined);
   const hasStarted = (pod: Pod): boolean => {
     const exited = pod.failures.flatMap(({ container, exitCode }) => (exitCode === undefined ? [] : container));
     const running = pod.unreadyContainers.map(({ name }) => name);
