@@ -13,6 +13,8 @@ import { CannotCheckError, checkJobSpec, DEADLINE_SECONDS } from './check-job.ts
 
 /** The container could not start, the command is not there or not executable, or it was killed. */
 const CANNOT_RUN_FROM = 126;
+/** What container runtimes report for a container that they could not start. Above it, a signal ended the command. */
+const START_ERROR = 128;
 /** A Job that has passed goes soon. One that could not run goes a little later, and is then made again. */
 const KEEP_SECONDS = { passed: 20, cannotRun: 300 };
 
@@ -73,9 +75,14 @@ async function readResult(client: Client, { metadata, spec, status }: Stored<Job
   if (failure?.reason === 'DeadlineExceeded')
     return { job, cannotRun: `it did not end within ${DEADLINE_SECONDS} s. ${look}` };
   if (!terminated || wasStopped) return { job, cannotRun: `its pod was stopped. ${look}` };
-  const cause = terminated.exitCode > 128 ? 'was killed' : 'is not in the image, or cannot be executed';
-  return {
-    job,
-    cannotRun: `the command ${cause} (exit code ${terminated.exitCode}). It is run with no shell. ${look}`,
-  };
+  return { job, cannotRun: explainExit(terminated.exitCode, job, metadata.namespace) };
+}
+
+/** The Job does not show why its pod ended. A shell says so in the log, and the container runtime in the pod's status. */
+function explainExit(exitCode: number, job: string, namespace = ''): string {
+  const describePod = `Run "kubectl describe pod -n ${namespace} -l job-name=${job}"`;
+  if (exitCode > START_ERROR) return `the command was killed (exit code ${exitCode}). ${describePod}`;
+  if (exitCode === START_ERROR)
+    return `the command could not start (exit code ${exitCode}). It must be in the image, and is run with no shell. ${describePod}`;
+  return `a command was not found, or cannot be executed (exit code ${exitCode}). Run "kubectl logs -n ${namespace} job/${job}"`;
 }
