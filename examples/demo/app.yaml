@@ -1,11 +1,10 @@
-# Three workloads share one ConfigMap, and each reads its own key of it.
+# Three workloads share one ConfigMap. web and worker read log-level, and cache does not.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: shop
 data:
   log-level: info
-  batch-size: '100'
   cache.conf: |
     maxmemory 64mb
 ---
@@ -50,9 +49,9 @@ spec:
           image: busybox:1.37
           command: [sleep, infinity]
           env:
-            - name: BATCH_SIZE
+            - name: LOG_LEVEL
               valueFrom:
-                configMapKeyRef: { name: shop, key: batch-size }
+                configMapKeyRef: { name: shop, key: log-level }
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -5,6 +5,5 @@ metadata:
   name: shop
 data:
   log-level: wran
-  batch-size: '100'
   cache.conf: |
     maxmemory 64mb

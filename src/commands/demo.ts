@@ -22,9 +22,9 @@ export async function demo({ keep = false }): Promise<void> {
     print('Starting a real Kubernetes control plane and knockon, on this machine only…');
     plane = await ControlPlane.start({ programs, controllerManager, signal: stopping });
     cluster = new DemoCluster(plane, stopping);
-    const story = new DemoStory(cluster);
+    const story = new DemoStory(cluster, { hasPods: controllerManager });
     if (controllerManager) {
-      print('The node is simulated: no container runs. Each pod reads its config, and then turns ready or crashes.');
+      print('The node is simulated: no container runs. Each pod reads its config, and then turns ready or fails.');
       void new SimulatedNode(cluster.client, demoApp).run(simulation.signal, (pod) => story.podStarted(pod));
     } else {
       print('The rollouts are simulated: this control plane has no controller manager, so it makes no pods.');
@@ -32,8 +32,10 @@ export async function demo({ keep = false }): Promise<void> {
     }
     await story.setUp();
     await story.goodChange();
-    if (controllerManager) await story.badChange();
-    else explainSkippedRollback(programs);
+    if (controllerManager) {
+      await story.badChange();
+      await story.checkedChange();
+    } else explainSkippedParts(programs);
     if (!keep) return print('', 'Done. Add --keep (npm start -- --keep) to stay up and play with it.');
 
     explainHowToPlay(plane.kubeconfig, programs);
@@ -48,13 +50,13 @@ export async function demo({ keep = false }): Promise<void> {
   }
 }
 
-function explainSkippedRollback(programs: string): void {
+function explainSkippedParts(programs: string): void {
   const fix = process.env.KUBEBUILDER_ASSETS
     ? `put kube-controller-manager in ${programs}`
     : `install micromamba and delete ${dirname(programs)}`;
   print(
     '',
-    'Part 2, in which a bad change is rolled back, is skipped because it needs pods.',
+    'The rest is skipped, because stages, rollbacks and checks need pods.',
     `To see it, ${fix}. Then run the demo again.`,
   );
 }

@@ -11,10 +11,11 @@ import { countsKey, type Reference, sourceResources } from '../sources/reference
 /** A crash is shown as a loop at once, which spares the wait for the restarts. */
 const CRASH_LOOP = 3;
 
-export type Outcome = 'ready' | 'unready' | 'crashes';
+/** A pod that is not restarted, such as a Job's, may end with an exit code. */
+export type Outcome = 'ready' | 'unready' | 'crashes' | { exitCode: number };
 
 /** What an app does when it starts with these values, one for each reference of its pod. */
-export type App = (values: readonly string[]) => Outcome;
+export type App = (values: readonly string[], pod: Pod) => Outcome;
 
 export interface NodePod {
   /** As last seen. */
@@ -98,13 +99,27 @@ export class SimulatedNode {
   async #start(pod: Stored<Pod>): Promise<Stored<Pod> | undefined> {
     const references = podReferences(pod.spec, pod.metadata.namespace ?? '');
     const values = await Promise.all(references.map((reference) => this.read(reference)));
-    const [outcome, message] = [this.#app(values), JSON.stringify(values)];
+    const [outcome, message] = [this.#app(values, pod), JSON.stringify(values)];
     if (outcome === 'crashes' && pod.status?.message === message) return undefined;
     return this.setStatus(pod, { ...statusAfterStart(pod, outcome, formatTime(clock.now())), message });
   }
 }
 
-function statusAfterStart({ spec, status }: Pod, outcome: Outcome, now: string): PodStatus {
+function statusAfterEnd({ spec }: Pod, exitCode: number, now: string): PodStatus {
+  const containerStatuses = spec?.containers.map(({ name, image = '' }): ContainerStatus => ({
+    name,
+    image,
+    imageID: '',
+    ready: false,
+    restartCount: 0,
+    state: { terminated: { exitCode, startedAt: now, finishedAt: now } },
+  }));
+  return { phase: exitCode === 0 ? 'Succeeded' : 'Failed', containerStatuses };
+}
+
+function statusAfterStart(pod: Pod, outcome: Outcome, now: string): PodStatus {
+  if (typeof outcome === 'object') return statusAfterEnd(pod, outcome.exitCode, now);
+  const { spec, status } = pod;
   const [ready, crashes] = [outcome === 'ready', outcome === 'crashes'];
   const before = status?.containerStatuses?.[0];
   const crash = { terminated: { exitCode: 1, reason: 'Error', startedAt: now, finishedAt: now } };

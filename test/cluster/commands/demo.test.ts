@@ -17,7 +17,7 @@ const processesUsing = (path) =>
   execFileSync('ps', ['-A', '-ww', '-o', 'args='], { encoding: 'utf8' })
     .split('\n')
     .filter((line) => line.includes(path));
-const ONE_OF_THREE = /deployment\/web +restarted\n +deployment\/worker +untouched\n +statefulset\/cache +untouched/;
+const TWO_OF_THREE = /deployment\/web +restarted\n +deployment\/worker +restarted\n +statefulset\/cache +untouched/;
 
 /** The programs that envtest's archive has. */
 function withoutControllerManager() {
@@ -52,16 +52,22 @@ test.skipIf(!hasControllerManager)(
       cwd: folder,
       env: { ...env, TMPDIR: scratch },
     });
-    const [, good, bad] = stdout.split(/── Part \d.*/);
+    const [, good, bad, checked] = stdout.split(/── Part \d.*/);
     expect(stdout).toContain('The node is simulated');
-    expect(good).toMatch(ONE_OF_THREE);
+    expect(good).toMatch(TWO_OF_THREE);
     expect(good).toMatch(/knockon plan[^]*knockon why[^]*State: +Current[^]*because configmap\/shop \(key log-level\)/);
+    expect([...good.matchAll(/pod\/(\w+)-\S+ starts/g)].map(([, name]) => name)).toEqual(['web', 'web', 'worker']);
     expect(bad).toMatch(/State: +Stale\n +Reason: +RolledBack/);
     expect([...bad.matchAll(/starts with (.*)/g)].map(([, outcome]) => outcome)).toEqual([
       'log-level=wran, and crashes',
       'log-level=debug, and is ready',
       'log-level=debug, and is ready',
     ]);
+    expect([...checked.matchAll(/pod\/(\w+-\w+)-\S+ starts with (.*)/g)].map(([, ...parts]) => parts)).toEqual([
+      ['web-check', 'log-level=eror, and exits with 1'],
+      ['web-check', 'log-level=debug, and exits with 0'],
+    ]);
+    expect(checked).toMatch(/is simulated[^]*deployment\/web +Stale +CheckFailed/);
     expect(stderr).toBe('');
     expect([readdirSync(scratch), processesUsing(scratch)]).toEqual([[], []]);
   },
@@ -77,7 +83,7 @@ test.for(['SIGINT', 'SIGKILL'])(
     let printed = '';
     demo.stdout.on('data', (text) => (printed += text));
     const [, kubeconfig] = await until(() => /export KUBECONFIG=(\S+)/.exec(printed), { timeout: 170_000 });
-    expect(printed).toMatch(ONE_OF_THREE);
+    expect(printed).toMatch(TWO_OF_THREE);
     expect(printed).toMatch(
       /rollouts are simulated[^]*State: +Current[^]*is skipped[^]*put kube-controller-manager in/,
     );

@@ -15,12 +15,13 @@ function stepsOf(page) {
     .map((step) => ({ command: step.split('\n')[0], output: step.slice(step.indexOf('\n') + 1) }));
 }
 
-/** Leaves out what differs from run to run: times, ages and the names of pods. */
+/** Leaves out what differs from run to run: times, ages and the names of pods and Jobs. */
 const comparable = (output) =>
   output
     .replace(/\d{4}-\S+Z/g, 'TIME')
     .replace(/\b(\d+[ms])+\b/g, '')
     .replace(/(?<=Pod \w+)-\S+/g, '')
+    .replace(/(?<=-check)-\w+/g, '')
     .replace(/\s+/g, ' ')
     .trim();
 
