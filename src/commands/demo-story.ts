@@ -65,7 +65,7 @@ export class DemoStory {
       'web has the annotation knockon.dev/on-failure: rollback. knockon may take 10 seconds to notice the crash.',
     );
     await this.#change('bad-change.yaml', { web: 'RolledBack', worker: 'OtherRolloutFailed' });
-    print('', 'web was rolled back, and worker, in the next stage, was never restarted.');
+    print('', 'web was rolled back, and worker, in the next stage, was not restarted.');
     await this.#show('why', 'deploy/web');
 
     print('', 'The ConfigMap still has the typo. Does web survive the loss of its pods? Deleting them…');
