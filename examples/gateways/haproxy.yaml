@@ -23,7 +23,7 @@ data:
       timeout server 30s
     listen admin
       mode tcp
-      bind :9999 ssl crt /etc/haproxy-admin/tls.crt ca-file /etc/haproxy-admin/ca.crt verify required
+      bind :9999 ssl crt /etc/haproxy-admin/tls.crt ca-file /etc/haproxy-admin/ca.crt verify required ssl-max-ver TLSv1.2
       server socket unix@/run/haproxy/admin.sock
     frontend https
       bind :8443 ssl crt-list /usr/local/etc/haproxy/crt-list.txt strict-sni
