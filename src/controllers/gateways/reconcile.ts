@@ -30,12 +30,17 @@ import { Warnings } from './warnings.ts';
 
 const { resource } = certificateTargets;
 
+/** The status grows with its owners, and so does the time between writes, or they would slow a run of renewals. */
+const STATUS_INTERVAL_PER_OWNER = SECOND / 500;
+
 /** What is kept in memory for one target. */
 interface Memory {
   subject: Subject;
   planLoader: PlanLoader;
   pushing: Pushing;
   warnings: Warnings;
+  /** When the status was last written. */
+  publishedAt: number;
   /** What the proxies served, for as long as the status has no owners. */
   served?: ServedHost[] | undefined;
   /** What was learned of each HAProxy's buffer under this generation of the spec. */
@@ -90,9 +95,11 @@ export class TargetReconciler implements Reconciler<CertificateTarget> {
         : undefined);
 
     const reports = memory.pushing.reports();
-    if (reports) await this.#publish(target, spec, ctx, summarise(memory.subject, plan, reports, obstacle));
+    const untilDue = memory.publishedAt + plan.storedOwners.length * STATUS_INTERVAL_PER_OWNER - clock.elapsed();
+    if (reports && untilDue <= 0)
+      await this.#publish(target, spec, ctx, summarise(memory.subject, plan, reports, obstacle));
     if (failures.length > 0) throw failures[0];
-    return { requeueAfterMs: plan.changesAt - clock.now() };
+    return { requeueAfterMs: Math.min(plan.changesAt - clock.now(), untilDue > 0 ? untilDue : Infinity) };
   }
 
   forget(name: string): void {
@@ -188,7 +195,13 @@ export class TargetReconciler implements Reconciler<CertificateTarget> {
       ...(warning ? [newCondition('Encrypted', false, 'PlaintextInherited', warning)] : []),
     ];
     const owners = target.status?.owners;
-    await targetStatus.publish(this.#runtime, client, target, { ...status, owners, plaintextInherited, conditions });
+    const stored = await targetStatus.publish(this.#runtime, client, target, {
+      ...status,
+      owners,
+      plaintextInherited,
+      conditions,
+    });
+    if (stored !== target) this.#memoryOf(target).publishedAt = this.#runtime.clock.elapsed();
     if (warning && !findCondition(target, 'Encrypted'))
       this.#runtime.events.warning(this.#memoryOf(target).subject, 'PlaintextInherited', warning);
   }
@@ -203,6 +216,7 @@ export class TargetReconciler implements Reconciler<CertificateTarget> {
       planLoader: new PlanLoader(this.#runtime.settings.quietPeriod),
       pushing: new Pushing(this.#runtime, subject, () => this.#wake(name)),
       warnings: new Warnings(this.#runtime.events),
+      publishedAt: -Infinity,
       learned: { limits: new Map() },
     };
     this.#memories.set(name, memory);
