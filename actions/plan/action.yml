@@ -14,6 +14,9 @@ inputs:
   fail-on:
     description: What fails the step, of breaks, invalid, unknown and deliveries. If it is empty, only an error does.
     default: breaks,invalid
+  fetch-charts:
+    description: With true, Helm charts that are not in the repository are downloaded.
+    default: 'false'
   namespace:
     description: The namespace of manifests that name none.
     default: ''
@@ -46,6 +49,7 @@ runs:
         INPUT_FROM: ${{ inputs.from }}
         INPUT_FROM_GIT: ${{ inputs.from-git }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_FETCH_CHARTS: ${{ inputs.fetch-charts }}
         INPUT_NAMESPACE: ${{ inputs.namespace }}
         INPUT_OPERATOR_FLAGS: ${{ inputs.operator-flags }}
         INPUT_TITLE: ${{ inputs.title }}

@@ -9,7 +9,7 @@ const KNOCKON = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 const LONGEST_COMMENT = 60_000;
 const LONGEST_SUMMARY = 1_000_000;
 
-// The token is kept from kustomize and git, which work on what the pull request's author wrote.
+// The token is kept from kustomize, helm and git, which work on what the pull request's author wrote.
 const { INPUT_TOKEN: token = '', ...env } = process.env;
 const input = (name) => (env[`INPUT_${name}`] ?? '').trim();
 const lines = (text) => text.split('\n').flatMap((line) => line.trim() || []);
@@ -55,6 +55,7 @@ function plan() {
   const args = [
     ...lines(input('PATH')).map((path) => `--filename=${path}`),
     ...comparison,
+    ...(/^true$/i.test(input('FETCH_CHARTS')) ? ['--fetch-charts'] : []),
     ...Object.entries(options).flatMap(([flag, name]) => (input(name) ? `--${flag}=${input(name)}` : [])),
   ];
   const spawned = { env, encoding: 'utf8', maxBuffer: Infinity };

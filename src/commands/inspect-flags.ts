@@ -29,6 +29,7 @@ export interface PlanFlags extends ClusterFlags, OutputFlags {
   filename: string[];
   from?: string[];
   fromGit?: string;
+  fetchCharts?: boolean;
   exitCode?: boolean;
   failOn?: Gate[];
   operatorFlags?: string;
@@ -124,6 +125,7 @@ export function addInspectingCommands(program: Command): void {
     )
     .option('--from <path>', 'compare with these manifests, and use no cluster', repeatable)
     .option('--from-git <revision>', 'compare the same paths with this git revision, and use no cluster')
+    .option('--fetch-charts', 'download the Helm charts that are not in the repository, and keep them in a cache')
     .option(
       '--operator-flags <flags>',
       'assume that the operator runs with these flags (default: the flags of the running operator)',

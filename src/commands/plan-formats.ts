@@ -29,7 +29,7 @@ export function planAsMarkdown(forecast: Forecast): string {
   return [summaryOf(forecast), ...sections, ...forecast.notes.map((note) => `> ${escapeMarkdown(note)}`)].join('\n\n');
 }
 
-function summaryOf({ breaks, invalid, unknown, deliveries, rollouts, undelivered }: Forecast): string {
+function summaryOf({ breaks, invalid, unknown, deliveries, rollouts, undelivered, unread }: Forecast): string {
   const count = ({ length }: readonly unknown[], one: string, many = `${one}s`): string[] =>
     length > 0 ? [`${length} ${length === 1 ? one : many}`] : [];
   const [possible, certain] = [
@@ -45,6 +45,8 @@ function summaryOf({ breaks, invalid, unknown, deliveries, rollouts, undelivered
     ...count(rollouts, 'rollout'),
     ...count(undelivered, 'workload left with old content', 'workloads left with old content'),
   ];
+  const [notRead] = count(unread, 'changed file was', 'changed files were');
+  if (found.length === 0 && notRead) return `These manifests would restart or reload nothing. ${notRead} not read.`;
   if (found.length === 0) return 'Nothing would be restarted or reloaded, and knockon found no problem.';
   return `knockon found ${new Intl.ListFormat('en-GB').format(found)}.`;
 }
@@ -87,7 +89,7 @@ function sectionsOf({ breaks, invalid, unknown, deliveries, rollouts, undelivere
       columns: [...columns, 'Because'],
       rows: undelivered.map((each) => [
         ...row(each),
-        each.action === 'notify' ? 'on-change is notify' : (each.why ?? 'it is ignored'),
+        `${each.action === 'notify' ? 'on-change is notify' : (each.why ?? 'it is ignored')}${each.uncertain ? ', if a value changes' : ''}`,
       ]),
     },
   ];

@@ -29,6 +29,8 @@ export interface BeforeAndAfter {
   versionsOf: (identity: string) => { was: KubeObject | undefined; is: KubeObject | undefined };
   /** The keys of the manifests that a kustomization may yet change. */
   inKustomization: Set<string>;
+  /** By identity, the fields that differ at each rendering. */
+  unstable: Map<string, string[]>;
   /** The identities of the sources that are referred to, and that neither set has. Empty against a cluster. */
   outsideSources: Set<string>;
   /** The objects that differ, among those that knockon does not watch. */

@@ -34,6 +34,7 @@ import { combine, type ProducedSource, produceSource } from './produced-source.t
 import { findProducts, productOfManifest, type Products } from './products.ts';
 import type { FromFile } from './read-manifests.ts';
 import { indexReferences, type ReferenceIndex } from './reference-index.ts';
+import { withoutRenderedFaults } from './rendered-faults.ts';
 import { identityOf, type Planned, type StoredFormCache, storedForms } from './stored-form.ts';
 
 interface Side {
@@ -50,12 +51,10 @@ export async function compareManifests(
   written: readonly FromFile[],
   flags: PlanOptions,
 ): Promise<BeforeAndAfter> {
-  const earlier = writtenEarlier.map((read) => withEmptyKeysAsApplied(read));
-  const manifests = written.map((read) => withEmptyKeysAsApplied(read));
   const namespace = flags.namespace ?? 'default';
   // With no operator to ask, every controller counts as enabled, and providers count where they are.
   const providerNamespaces = [
-    ...new Set([namespace, ...manifests.flatMap(({ manifest }) => manifest.metadata.namespace ?? [])]),
+    ...new Set([namespace, ...written.flatMap(({ manifest }) => manifest.metadata.namespace ?? [])]),
   ];
   const kinds = await loadKinds(
     flags.operator ?? {
@@ -65,6 +64,9 @@ export async function compareManifests(
   const view = new Snapshot(watchesFor(kinds));
   const resources = view.resources.map(({ resource }) => resource);
   const cache: StoredFormCache = new Map();
+  const applied = (side: readonly FromFile[]): FromFile[] => side.map((read) => withEmptyKeysAsApplied(read));
+  const sound = withoutRenderedFaults([applied(writtenEarlier), applied(written)], resources, namespace, cache);
+  const { earlier, now: manifests } = sound;
   const [had, has] = [
     storedForms(earlier, resources, namespace, cache),
     storedForms(manifests, resources, namespace, cache),
@@ -108,6 +110,7 @@ export async function compareManifests(
       ['namespaceSelector', 'namespaceSelectors'].some((field) => valueAt(object, ['spec', field])),
   );
   const unknown = [
+    ...sound.unknown,
     ...overriddenChanges(is, was),
     ...selecting.map(({ object }) =>
       finding(object, 'it chooses namespaces by label, and only the Namespaces among the manifests were tried'),
@@ -138,6 +141,7 @@ export async function compareManifests(
     manifests: is.objects,
     versionsOf: (identity) => ({ was: had.get(identity)?.object, is: has.get(identity)?.object }),
     inKustomization: is.inKustomization,
+    unstable: is.unstable,
     outsideSources,
     edits,
     touchedSources,

@@ -44,6 +44,7 @@ import { combine, type ProducedSource, produceSource } from './produced-source.t
 import { findProducts } from './products.ts';
 import type { FromFile } from './read-manifests.ts';
 import { indexReferences } from './reference-index.ts';
+import { withoutRenderedFaults } from './rendered-faults.ts';
 import { identityOf, type Planned, storedForms, withoutNulls } from './stored-form.ts';
 
 const NOT_READABLE = 'you may not read it in the cluster, so it was not compared';
@@ -65,11 +66,12 @@ export async function compareWithCluster(
     },
   });
   const resources = view.resources.map(({ resource }) => resource);
-  const manifests = written.map((read) => {
+  const applied = written.map((read) => {
     const { name, namespace } = read.manifest.metadata;
     const identity = identityOf(read.manifest, { name, namespace: namespace || connection.namespace });
     return withEmptyKeysAsApplied(read, live.get(identity));
   });
+  const { now: manifests, unknown } = withoutRenderedFaults([[], applied], resources, connection.namespace);
   const planned = storedForms(manifests, resources, connection.namespace);
   const indexed = indexManifests(manifests, connection.namespace);
   const later = view.copy();
@@ -86,7 +88,7 @@ export async function compareWithCluster(
     const [stored, manifest] = [planned.get(identity)?.object, indexed.objects.get(identity)];
     return found && stored && manifest ? applyOnto(found, withLiveValues(stored, manifest, found)) : stored;
   };
-  const unknown = [...overriddenChanges(indexed)];
+  unknown.push(...overriddenChanges(indexed));
   for (const [identity, manifest] of indexed.objects) {
     if (isSource(manifest) && live.has(identity) && ciphertextsIn(manifest).size > 0)
       unknown.push(
@@ -153,6 +155,7 @@ export async function compareWithCluster(
       return { was, is: was && manifest ? applyOnto(was, manifest) : manifest };
     },
     inKustomization: indexed.inKustomization,
+    unstable: indexed.unstable,
     outsideSources: new Set(),
     edits,
     touchedSources,

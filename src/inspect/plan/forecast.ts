@@ -7,15 +7,23 @@ import { canonicalJson, sameJson } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { nameSome } from '../../kube/wording.ts';
 import { type Consumed, describeMissing, readConsumption } from '../../sources/consumption.ts';
+import { sourceMetadata } from '../../sources/metadata.ts';
 import { type Reference, sourceName } from '../../sources/reference.ts';
-import { type Dependent, dependentsIn, displayName, idOf, isOurs } from '../dependents.ts';
+import { type Dependent, type DependentId, dependentsIn, displayName, idOf, isOurs } from '../dependents.ts';
 import type { BeforeAndAfter, ClusterState } from './before-and-after.ts';
 import { fieldsThatRoll } from './changed-fields.ts';
+import { type Followed, NOTHING_FOLLOWED } from './comparable.ts';
 import { replacedSources } from './generated-names.ts';
 import { findMistakes } from './mistakes.ts';
 import type { Finding } from './objects.ts';
 import { whatOtherToolMayDo } from './other-tools.ts';
-import { type Prediction, producersOwnRestarts, unconfirmedKeys, withProducers } from './prediction.ts';
+import {
+  type Prediction,
+  producersOwnRestarts,
+  restsOnUnstableFields,
+  unconfirmedKeys,
+  withProducers,
+} from './prediction.ts';
 import { withStages } from './stages.ts';
 import { identityOf } from './stored-form.ts';
 import { findUnknowns } from './unknowns.ts';
@@ -33,10 +41,12 @@ export interface Forecast {
   invalid: Finding[];
   /** Changes whose effect cannot be told. */
   unknown: Finding[];
+  /** Changed files that these manifests do not use, such as documentation, or another cluster's. */
+  unread: string[];
   notes: string[];
 }
 
-export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
+export async function forecast(comparison: BeforeAndAfter, followed = NOTHING_FOLLOWED): Promise<Forecast> {
   const { kinds, before, after, touched, index, produced } = comparison;
   const result: Forecast = {
     deliveries: [],
@@ -45,6 +55,7 @@ export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
     breaks: [...comparison.products.breaks],
     invalid: findMistakes(comparison),
     unknown: [],
+    unread: [],
     notes: [...comparison.notes],
   };
   const used = new Set([...index.values()].flatMap(({ sources }) => sources));
@@ -73,7 +84,11 @@ export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
   }
   if (unread.length > 0) result.notes.push(`left out, since you may not read all their sources: ${unread.join(', ')}`);
 
+  for (const prediction of [...result.deliveries, ...result.rollouts, ...result.undelivered])
+    if (restsOnUnstableFields(prediction, comparison.unstable)) prediction.uncertain = true;
+
   addRemovals(result, comparison);
+  result.breaks.push(...deployersLeftWithout(followed, comparison));
   for (const restart of producersOwnRestarts(comparison)) {
     const isOther = (each: Prediction): boolean => identityOf(each, each) !== identityOf(restart, restart);
     result.undelivered = result.undelivered.filter(isOther);
@@ -81,13 +96,21 @@ export async function forecast(comparison: BeforeAndAfter): Promise<Forecast> {
   }
   for (const [identity, { frozenBy, producer }] of produced)
     if (frozenBy) result.notes.push(`the edit to ${producer} does not reach ${identity}, since ${frozenBy}`);
-  const { unknown, notes } = await findUnknowns(comparison, used);
+  const { unknown, notes } = await findUnknowns(comparison, used, followed);
   return {
     ...result,
     deliveries: withStages(result.deliveries),
     unknown: [...result.unknown, ...unknown],
     notes: [...result.notes, ...notes],
   };
+}
+
+/** Flux stops at a source of variables or values that is gone. */
+function deployersLeftWithout({ required }: Followed, { before, after }: BeforeAndAfter): Finding[] {
+  return required.flatMap(({ deployer, source }) => {
+    const [was, is] = [before, after].map(({ view }) => view.get(sourceMetadata[source.kind], source));
+    return was && !is ? { ...deployer, message: `${sourceName(source, source.namespace)} does not exist` } : [];
+  });
 }
 
 function addRemovals(result: Forecast, { kinds, before, after }: BeforeAndAfter): void {
@@ -155,7 +178,7 @@ async function addForecast(
     ]);
   } else if (isDelivery(predicted)) add(result.deliveries, predicted, predicted.causes);
   else if (beforeBreak) add(result.deliveries, beforeBreak, causesOf(changes));
-  else if (changes.length > 0 && kind.dependentStatus && !isOurs(kind)) {
+  else if (changes.length > 0 && kind.dependentStatus && !isOurs(kind) && !readsAnewAtEachRun(id)) {
     const sources = changes.map(({ consumed }) => consumed.source);
     const otherTool = whatOtherToolMayDo(id, sources, comparison);
     const changed = nameSome(changes.map(({ consumed }) => consumed.name));
@@ -181,6 +204,10 @@ function newOutsideReferences(
       ([, source]) =>
         `it now refers to ${sourceName(source, namespace)}, which is not among the manifests; check the name, and that something else makes it`,
     );
+}
+
+function readsAnewAtEachRun({ kind }: DependentId): boolean {
+  return kind === 'CronJob';
 }
 
 function isDelivery({ action }: Effect): boolean {

@@ -76,6 +76,8 @@ export interface Indexed {
   /** All the definitions of those that have several. */
   repeated: Map<string, FromFile[]>;
   inKustomization: Set<string>;
+  /** By `KIND NAMESPACE/NAME`, the fields that differ at each rendering. */
+  unstable: Map<string, string[]>;
 }
 
 /** With `cache`, a manifest that is in both sets gives the same object in both, which is quick to compare. */
@@ -84,7 +86,7 @@ export function indexManifests(
   defaultNamespace: string,
   cache?: Map<Manifest, [string, Manifest]>,
 ): Indexed {
-  const indexed: Indexed = { objects: new Map(), repeated: new Map(), inKustomization: new Set() };
+  const indexed: Indexed = { objects: new Map(), repeated: new Map(), inKustomization: new Set(), unstable: new Map() };
   const first = new Map<string, FromFile>();
   for (const read of manifests) {
     const entry = cache?.get(read.manifest) ?? withNamespace(read.manifest, defaultNamespace);
@@ -95,6 +97,7 @@ export function indexManifests(
     else first.set(key, read);
     indexed.objects.set(key, object);
     if (read.inKustomization) indexed.inKustomization.add(key);
+    if (read.unstable?.length) indexed.unstable.set(`${object.kind} ${keyOf(object.metadata)}`, read.unstable);
   }
   return indexed;
 }

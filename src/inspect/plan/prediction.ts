@@ -70,3 +70,16 @@ export function unconfirmedKeys(references: readonly Reference[], produced: Prod
   });
   return [...new Set(messages)];
 }
+
+/** Whether all that causes it differs at each rendering, like a random password, which a real upgrade may keep. */
+export function restsOnUnstableFields(prediction: Prediction, unstable: BeforeAndAfter['unstable']): boolean {
+  const { fields = [], causes, namespace = '' } = prediction;
+  if (fields.length > 0)
+    return fields.every((field) => unstable.get(identityOf(prediction, prediction))?.includes(field));
+  const isUnstable = ({ source: name, keys }: Cause): boolean => {
+    const source = parseSourceName(name, namespace);
+    const paths = source && unstable.get(identityOf(source, source));
+    return !!keys?.every((key) => ['data', 'stringData', 'binaryData'].some((map) => paths?.includes(`${map}.${key}`)));
+  };
+  return causes.length > 0 && causes.every(isUnstable);
+}

@@ -1,115 +1,154 @@
-import { createReadStream, existsSync } from 'node:fs';
-import { basename, dirname, join, relative } from 'node:path';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { createReadStream, realpathSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { basename, dirname, relative } from 'node:path';
 import { ExplainedError } from '../../kube/errors.ts';
-import { isJsonObject } from '../../kube/json.ts';
-import {
-  type DocumentCache,
-  type Located,
-  ManifestError,
-  manifestsIn,
-  type Parsed,
-  parseDocuments,
-} from '../../kube/manifests.ts';
+import { type Located, manifestsIn, parseDocuments } from '../../kube/manifests.ts';
 import { hasEncryptedIdentity } from '../producers/sops.ts';
-import { findFiles, type FoundFile, MANIFEST_ENDING } from './find-files.ts';
-import { KUSTOMIZATION_FILES, renderKustomization, topKustomizations } from './kustomize.ts';
+import { decode, documentsIfManifests, MANIFEST_ENDING } from './manifest-files.ts';
+import { isChart, localChart } from './render/charts.ts';
+import { deployerOf } from './render/deployers.ts';
+import { attempt, expand, inParallel, lineageOf, type Origin } from './render/expand.ts';
+import { filesBelow, isFolder } from './render/files.ts';
+import { renderRelease } from './render/helm.ts';
+import { KUSTOMIZATION_FILES, kustomizationIn, renderKustomization, visitInputs } from './render/kustomize.ts';
+import { type Rendered, Rendering, type Side } from './render/rendering.ts';
+import { LARGEST_INPUT } from './render/workspace.ts';
 
-export interface FromFile extends Located {
+export interface FromFile extends Rendered {
   file: string;
+  /** A program made it, so a fault in it is no fault in the input of `plan`. */
+  isRendered?: boolean;
   /** It is known to be applied on the server's side, or by Helm. */
-  serverSide?: boolean;
+  serverSide?: boolean | undefined;
   /** It was read as a file by itself, though a kustomization lies beside it. */
   inKustomization?: boolean;
 }
 
-/** A file that gave no manifests. `helm` is a chart's file or values, and `encrypted` has SOPS over its kind or name. */
-export interface SkippedFile {
-  file: string;
-  reason: 'helm' | 'encrypted' | 'other';
-  /** The folder of its chart, if it has one. */
-  chart?: string | undefined;
-  /** Its path below the folder that was read, by which it is found in the other set. */
-  place: string;
-  bytes: Buffer;
-}
-
 export interface ManifestSet {
-  manifests: FromFile[];
-  skipped: SkippedFile[];
+  origins: Origin[];
+  /** The files in folders that are not manifests, as messages name them. */
+  skipped: string[];
+  /** The folder from which the places of its files are counted. */
+  root: string | undefined;
 }
 
 export interface ReadOptions {
+  side: Side;
   stdin: AsyncIterable<Buffer>;
-  cache?: DocumentCache;
+  /** Of manifests that name none. */
+  namespace: string;
   /** How messages name a path. */
   nameOf?: (path: string) => string;
 }
 
-const LARGEST_INPUT = 64 * 1024 * 1024;
+interface Found {
+  path: string;
+  /** `named` was asked for by name, and so must hold manifests. A `file` was found in a folder. */
+  role: 'named' | 'file' | 'kustomization' | 'chart';
+}
+
 const STANDARD_INPUT = 'standard input';
 
-/** Reads files, folders and `-`. */
+/** Reads files, folders and `-`, and renders what they hold and what that deploys. */
 export async function readManifests(paths: readonly string[], options: ReadOptions): Promise<ManifestSet> {
-  const { stdin, cache, nameOf = (path: string): string => path } = options;
-  const files: (FoundFile & { root: string })[] = [];
-  for (const root of paths) {
-    const found: FoundFile[] =
-      root === '-' ? [{ path: root, role: 'named' }] : await explained(nameOf(root), () => findFiles(root));
-    files.push(...found.map((file) => ({ ...file, root })));
-  }
-  const kustomizations = files.filter(({ role }) => role === 'kustomization').map(({ path }) => path);
-  const rendered = await explained('a kustomization', () => topKustomizations(kustomizations));
+  const { side, stdin, namespace, nameOf = (path: string): string => path } = options;
+  const root = side.repository?.root;
+  const found: Found[] = [];
+  for (const path of paths)
+    found.push(
+      ...(path === '-' ? [{ path, role: 'named' as const }] : await explained(nameOf(path), () => find(path))),
+    );
+  const bases = basesAmong(found);
 
-  const set: ManifestSet = { manifests: [], skipped: [] };
+  const [origins, skipped] = [new Array<Origin>(), new Array<string>()];
+  const renderings: (() => Promise<void>)[] = [];
   let room = LARGEST_INPUT;
-  for (const found of files) {
-    const { path, role, root, chart } = found;
-    if (role === 'kustomization' && !rendered.has(path)) continue;
-    const file = path === '-' ? STANDARD_INPUT : nameOf(role === 'kustomization' ? dirname(path) : path);
-    await explained(file, async () => {
-      const bytes =
-        role === 'kustomization'
-          ? await renderKustomization(dirname(path), room)
-          : await readAtMost(room, path === '-' ? stdin : createReadStream(path));
-      room -= bytes.length;
-      const skip = (reason: SkippedFile['reason']): void =>
-        void set.skipped.push({ file, reason, chart: chart && nameOf(chart), place: relative(root, path), bytes });
-      const documents =
-        role === 'found' ? documentsIfManifests(found, bytes, cache) : parseDocuments(decode(bytes), cache);
-      if (!documents) return skip(chart || /values/i.test(relative(root, path)) ? 'helm' : 'other');
-      const located = manifestsIn(documents, { skipGenerated: true });
-      const readable = located.filter(({ manifest }) => !hasEncryptedIdentity(manifest));
-      if (readable.length < located.length) skip('encrypted');
-      const inKustomization =
-        role === 'named' && path !== '-' && KUSTOMIZATION_FILES.some((name) => existsSync(join(dirname(path), name)));
-      for (const { manifest, line } of readable) set.manifests.push({ manifest, line, file, inKustomization });
-    });
+  for (const { path, role } of found.filter((each) => !bases.has(each))) {
+    const real = path === '-' ? undefined : realpathSync(path);
+    const name = real ? nameOf(path) : STANDARD_INPUT;
+    const rendering = new Rendering(side);
+    const id = `File ${real && root ? relative(root, real) : name}`;
+    const origin: Origin = { id, subject: { kind: 'File', name }, entry: real, rendering, manifests: [] };
+    if (real && role === 'kustomization') {
+      origin.entry = realpathSync(kustomizationIn(real) ?? real);
+      renderings.push(() => attempt(origin, () => renderKustomization(real, rendering)));
+    } else if (real && role === 'chart') {
+      origin.entry = realpathSync(`${real}/Chart.yaml`);
+      renderings.push(() => attempt(origin, () => renderChart(real, namespace, rendering)));
+    } else {
+      const manifests = await explained(name, async () => {
+        const bytes = await readAtMost(room, real ? createReadStream(real) : stdin);
+        room -= bytes.length;
+        const cache = side.workspace.documents;
+        const documents = role === 'named' ? parseDocuments(decode(bytes), cache) : documentsIfManifests(bytes, cache);
+        return documents && manifestsIn(documents, { skipGenerated: true });
+      });
+      if (!manifests) {
+        skipped.push(path);
+        continue;
+      }
+      origin.manifests = manifests;
+      if (real) rendering.files.add(real);
+    }
+    origins.push(origin);
   }
-  return set;
+  await inParallel(renderings, (render) => render());
+
+  const all = await expand(origins, side, namespace);
+  const read = new Set(all.flatMap(({ rendering }) => [...rendering.files]));
+  return { origins: all, skipped: skipped.filter((path) => !read.has(realpathSync(path))).map(nameOf), root };
 }
 
-/** Undefined for a file that is not meant as manifests. One that is, but has a fault, is still refused. */
-function documentsIfManifests({ path, chart }: FoundFile, bytes: Buffer, cache?: DocumentCache): Parsed[] | undefined {
-  if (!MANIFEST_ENDING.test(basename(path))) return undefined;
-  const text = decode(bytes);
-  if (chart && /(^|[\\/])templates[\\/]/.test(relative(chart, path)) && text.includes('{{')) return undefined;
-  try {
-    const documents = [...parseDocuments(text, cache)].filter(({ value }) => value !== null && value !== undefined);
-    return documents.length === 0 || documents.some(({ value }) => looksLikeManifest(value)) ? documents : undefined;
-  } catch (error) {
-    if (error instanceof ManifestError && !(/\bapiVersion\b/.test(text) && /\bkind\b/.test(text))) return undefined;
-    throw error;
-  }
+/** The manifests of an origin, but for those whose kind or name SOPS hides. */
+export function manifestsOf(origin: Origin): FromFile[] {
+  const { subject, object, entry, manifests } = origin;
+  const isFolderOrigin = entry !== undefined && [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(entry));
+  const about = {
+    file: object ? `${subject.kind} ${subject.namespace}/${subject.name}` : subject.name,
+    isRendered: lineageOf(origin).length > 1 || isFolderOrigin,
+    serverSide: object ? deployerOf(object)?.serverSide : entry?.endsWith('Chart.yaml'),
+    inKustomization: entry !== undefined && !isFolderOrigin && kustomizationIn(dirname(entry)) !== undefined,
+  };
+  return manifests
+    .filter(({ manifest }) => !hasEncryptedIdentity(manifest))
+    .map(({ manifest, line, unstable }) => ({ manifest, line, unstable, ...about }));
 }
 
-/** `Chart.yaml` has an `apiVersion`, and the config of many tools has a `kind` too, but they have no more than that. */
-function looksLikeManifest(value: unknown): boolean {
-  if (Array.isArray(value)) return value.some(looksLikeManifest);
-  if (!isJsonObject(value)) return false;
-  const typeFields = ['apiVersion', 'kind'].filter((field) => field in value).length;
-  const hasBody = ['spec', 'data', 'stringData', 'items'].some((field) => field in value);
-  return 'metadata' in value ? typeFields > 0 : typeFields === 2 && hasBody;
+/** A folder gives its kustomization or its chart, if it is one. Otherwise it gives those and the files below it. */
+async function find(path: string): Promise<Found[]> {
+  const isRendered = (folder: string): boolean => kustomizationIn(folder) !== undefined || isChart(folder);
+  if (!(await stat(path)).isDirectory())
+    return [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(path))
+      ? find(dirname(path))
+      : [{ path, role: 'named' }];
+  return filesBelow(path, isRendered).flatMap((below): Found[] => {
+    if (isFolder(below)) return [{ path: below, role: isChart(below) ? 'chart' : 'kustomization' }];
+    return MANIFEST_ENDING.test(below) ? [{ path: below, role: 'file' }] : [];
+  });
+}
+
+/** The kustomizations that another one includes. Rendering a base beside its overlays would count its objects twice. */
+function basesAmong(found: readonly Found[]): Set<Found> {
+  const kustomizations = found.filter(({ role }) => role === 'kustomization');
+  const included = new Set<string>();
+  for (const { path } of kustomizations) {
+    const inputs: string[] = [];
+    try {
+      visitInputs(path, (file) => inputs.push(file));
+    } catch (error) {
+      // It is reported when it is rendered.
+      if (!(error instanceof ExplainedError)) throw error;
+    }
+    // Kustomizations that include each other are both rendered, and so fail.
+    if (!included.has(inputs[0] ?? '')) for (const file of inputs.slice(1)) included.add(file);
+  }
+  return new Set(kustomizations.filter(({ path }) => included.has(kustomizationIn(realpathSync(path)) ?? '')));
+}
+
+/** A chart that nothing deploys is rendered with its own values, under its own name. */
+async function renderChart(folder: string, namespace: string, rendering: Rendering): Promise<Located[]> {
+  const chart = await localChart(folder, rendering);
+  return renderRelease({ name: chart.name, namespace, chart }, rendering.side);
 }
 
 async function readAtMost(limit: number, stream: AsyncIterable<Buffer>): Promise<Buffer> {
@@ -121,15 +160,6 @@ async function readAtMost(limit: number, stream: AsyncIterable<Buffer>): Promise
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
-}
-
-/** As for kubectl, text is UTF-8, or UTF-16 if its byte order mark says so. */
-export function decode(bytes: Uint8Array): string {
-  const text = legacyHookDecode(bytes);
-  if (text.includes('\0'))
-    throw new ManifestError(1, 'the text is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8');
-  // Files that were joined with `cat` have a mark at the start of each.
-  return text.replace(/\r\n?/g, '\n').replace(/^\ufeff/gm, '');
 }
 
 async function explained<T>(path: string, work: () => Promise<T>): Promise<T> {

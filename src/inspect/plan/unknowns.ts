@@ -6,6 +6,7 @@ import { nameSome } from '../../kube/wording.ts';
 import { type SourceId, sourceName } from '../../sources/reference.ts';
 import { producerKindOf } from '../producers/registry.ts';
 import type { BeforeAndAfter, ClusterState } from './before-and-after.ts';
+import type { Followed } from './comparable.ts';
 import { withoutHash } from './generated-names.ts';
 import { findMentions, type Mention, mentions } from './mentions.ts';
 import { type Edit, type Finding, finding, groupKindOf, isCustom, isOfKind, isSource, keyOfObject } from './objects.ts';
@@ -19,30 +20,36 @@ const RENDERED_ELSEWHERE =
 export async function findUnknowns(
   comparison: BeforeAndAfter,
   used: ReadonlySet<string>,
+  followed: Followed,
 ): Promise<{ unknown: Finding[]; notes: string[] }> {
   const unknown = [...comparison.unknown];
   const passedOver: string[] = [];
   for (const edit of comparison.edits) {
     const { object } = edit;
-    const message = whyNotJudged(edit, comparison);
+    if (followed.objects.has(keyOfObject(object))) continue;
+    const message = whyNotJudged(edit, comparison, followed);
     if (message) unknown.push(finding(object, message));
     else if (!producerKindOf(object) && !comparison.products.inputs.has(keyOfObject(object)))
       passedOver.push(`${object.kind.toLowerCase()}/${object.metadata.name}`);
   }
-  unknown.push(...(await changedSourcesNotFollowed(comparison, used)));
+  unknown.push(...(await changedSourcesNotFollowed(comparison, used, followed)));
   const notes =
     passedOver.length > 0 ? [`not planned, since they are not sources or dependents: ${nameSome(passedOver)}`] : [];
   return { unknown, notes };
 }
 
-function whyNotJudged({ was, is, object }: Edit, { products }: BeforeAndAfter): string | undefined {
+function whyNotJudged(
+  { was, is, object }: Edit,
+  { products }: BeforeAndAfter,
+  { failures }: Followed,
+): string | undefined {
   const unreadable = products.unreadable.get(keyOfObject(object));
   if (unreadable) return `its ${unreadable} is missing or malformed, so what it makes is not known`;
   const isFollowed = producerKindOf(object) ?? products.inputs.has(keyOfObject(object));
   if (isFollowed || (was && is && sameJson(was.spec, is.spec))) return undefined;
   const change = was && is ? 'it changes' : is ? 'it is new' : 'it is removed';
   if (RENDERED_ELSEWHERE.test(groupKindOf(object)))
-    return `${change}, and what it deploys is rendered elsewhere; plan the rendered manifests`;
+    return `${change}, and ${failures.get(keyOfObject(object)) ?? 'what it deploys is rendered elsewhere; plan the rendered manifests'}`;
   if (!isCustom(object)) return undefined;
   if (/Secret|^OnePasswordItem$|^Bundle$/.test(object.kind))
     return `${change}, and may write a source in a way that plan does not know`;
@@ -54,9 +61,14 @@ function hasContainers(value: unknown): boolean {
   return isJsonObject(value) && (Array.isArray(value.containers) || Object.values(value).some(hasContainers));
 }
 
-async function changedSourcesNotFollowed(comparison: BeforeAndAfter, used: ReadonlySet<string>): Promise<Finding[]> {
+async function changedSourcesNotFollowed(
+  comparison: BeforeAndAfter,
+  used: ReadonlySet<string>,
+  followed: Followed,
+): Promise<Finding[]> {
   const { touchedSources, produced, products } = comparison;
   const mentioned = mentionsByName(comparison);
+  const added = new Set(comparison.edits.filter(({ was }) => !was).map(({ object }) => keyOfObject(object)));
   const newGenerated = new Set(
     [...touchedSources.keys()].flatMap(
       (identity) => (comparison.manifests.has(identity) && withoutHash(identity)) || [],
@@ -67,13 +79,21 @@ async function changedSourcesNotFollowed(comparison: BeforeAndAfter, used: Reado
     // kustomize leaves a generated name as it was written in fields that it does not know.
     const namers = [source.name, withoutHash(source.name) ?? '']
       .flatMap((name) => mentioned.get(name) ?? [])
-      .filter(({ mention }) => mentions(mention, source));
-    const isUsed = used.has(identity) || products.inputs.has(identity);
+      .filter(({ mention }) => mentions(mention, source))
+      // A deployer that was rendered has shown what it does with a source, unless it needed values that are hidden.
+      .filter(
+        ({ object, mention }) =>
+          !followed.rendered.has(keyOfObject(object)) ||
+          (/^spec\.(valuesFrom|postBuild)/.test(mention.path) && !followed.objects.has(identity)),
+      );
+    const isUsed = used.has(identity) || followed.objects.has(identity) || products.inputs.has(identity);
     if (isUsed && namers.length === 0) continue;
     const change = await describeChange(source, comparison);
     if (!change || (change === 'is removed' && newGenerated.has(withoutHash(identity) ?? ''))) continue;
     const name = sourceName(source, source.namespace);
-    for (const [object, { path }] of new Map(namers.map(({ object, mention }) => [object, mention])))
+    // An object that comes with its source has no earlier content to keep.
+    const affected = namers.filter(({ object }) => change !== 'is new' || !added.has(keyOfObject(object)));
+    for (const [object, { path }] of new Map(affected.map(({ object, mention }) => [object, mention])))
       unknown.push(finding(object, `its ${path} names ${name}, which ${change}; plan cannot tell what it does then`));
     if (isUsed || namers.length > 0) continue;
     const by = produced.get(identity)?.producer;

@@ -1,11 +1,12 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { sameJson } from '../../../src/kube/json.ts';
 import { formatYaml, parseManifests } from '../../../src/kube/manifests.ts';
 import { configMaps, deployments } from '../../../src/kube/resources.ts';
 import { startCluster } from '../../support/cluster.ts';
 import { knockonCommand } from '../../support/command.ts';
+import { outcomes } from '../../support/producers.ts';
 import { controlPlanePrograms, findProgram } from '../../support/programs.ts';
 import { configMap, uses, workload } from '../../support/workloads.ts';
 
@@ -197,4 +198,18 @@ describe.concurrent('plan reads as kubectl does', () => {
     expect((await cluster.client.get(configMaps, { namespace, name: 'app' })).data.level).toBe(stored);
     expect([breaks.length, deliveries.length]).toEqual(stored === undefined ? [1, 0] : [0, 1]);
   });
+});
+
+test.skipIf(!helm)("plan compares a chart's folder with its release", async ({ expect }) => {
+  const namespace = await cluster.namespace();
+  const manifests = (level) => [configMap('app', { level }), workload('web', uses.key('app', 'level'))];
+  await helmUpgrade()(namespace, manifests('info'));
+  const chart = join(cluster.access.folder, namespace);
+  const planned = async () => {
+    const args = ['plan', '-f', chart, '-n', namespace, '-o', 'json'];
+    return outcomes(JSON.parse((await knockonCommand(cluster, args, { env: { PATH: dirname(helm) } })).stdout));
+  };
+  expect(await planned()).toEqual([]);
+  writeFileSync(join(chart, 'templates/all.yaml'), asYaml(manifests('debug')));
+  expect(await planned()).toEqual(['will web']);
 });

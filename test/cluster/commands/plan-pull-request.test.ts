@@ -1,70 +1,20 @@
 // plan on a git repository, with the examples of docs/pull-requests.md, real kustomize and Helm, and the GitHub Action.
-import { execFile, execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
-import { afterAll, describe, test } from 'vitest';
+import { cpSync, mkdtempSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, test } from 'vitest';
 import { parse } from 'yaml';
 import { startComments } from '../../stand-ins/github-comments.ts';
 import { knockonCommand } from '../../support/command.ts';
 import { asYaml, ciphertext, helmRelease, outcomes, reads } from '../../support/producers.ts';
-import { controlPlanePrograms, findProgram, knockon, root, sharedData } from '../../support/programs.ts';
+import { findProgram, root, sharedData } from '../../support/programs.ts';
+import { folder, git, helm, json, plan, repository, shell, write } from '../../support/repositories.ts';
 import { configMap, uses, workload } from '../../support/workloads.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'knockon-pull-request-'));
-afterAll(() => rmSync(folder, { recursive: true }));
-const [helm, actionlint] = [
-  await findProgram('helm', 'kubernetes-helm'),
-  await findProgram('actionlint', 'actionlint'),
-];
+const actionlint = await findProgram('actionlint', 'actionlint');
 
 const page = readFileSync(join(root, 'docs/pull-requests.md'), 'utf8');
 const blocks = (language) =>
   [...page.matchAll(new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``, 'g'))].map(([, text]) => text);
-
-function write(cwd, files) {
-  for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(cwd, path)), { recursive: true });
-    if (content === undefined) rmSync(join(cwd, path), { recursive: true });
-    else writeFileSync(join(cwd, path), Array.isArray(content) ? asYaml(content) : content, { mode: 0o755 });
-  }
-}
-write(folder, { 'bin/knockon': `#!/bin/sh\nexec '${process.execPath}' '${knockon}' "$@"\n` });
-const env = {
-  PATH: [join(folder, 'bin'), controlPlanePrograms, dirname(helm ?? '/'), process.env.PATH].join(':'),
-  HOME: folder,
-};
-const git = (cwd, ...args) =>
-  execFileSync('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.test', ...args], {
-    cwd,
-    env,
-    encoding: 'utf8',
-    stdio: 'pipe',
-  }).trim();
-
-/** A shallow clone of a repository with `files` on main, and `edits` in its work tree. */
-function repository(files, edits = {}) {
-  const parent = mkdtempSync(join(folder, 'case-'));
-  const [origin, cwd] = [join(parent, 'origin'), join(parent, 'clone')];
-  write(origin, files);
-  git(origin, 'init', '--initial-branch=main');
-  git(origin, 'add', '.');
-  git(origin, 'commit', '-m', 'base');
-  git(origin, 'clone', '--depth=1', `file://${origin}`, cwd);
-  write(cwd, edits);
-  return cwd;
-}
-const shell = (cwd, script, more = {}) =>
-  new Promise((resolve) => {
-    const child = execFile(
-      'bash',
-      ['-eo', 'pipefail', '-c', script],
-      { cwd, env: { ...env, ...more } },
-      (_, stdout, stderr) => resolve({ code: child.exitCode, stdout, stderr }),
-    );
-  });
-const plan = (cwd, ...args) => knockonCommand(undefined, ['plan', '--from-git', 'HEAD', ...args], { cwd, env });
-const json = async (cwd, ...args) => JSON.parse((await plan(cwd, ...args, '-o', 'json')).stdout);
 
 const web = workload('web', uses.key('app', 'level'));
 const app = (data) => ({ 'manifests/app.yaml': [configMap('app', data), web] });
@@ -93,7 +43,7 @@ describe.concurrent('the example', () => {
     ]);
   });
 
-  test.skipIf(!helm)('for Helm finds the delivery, which the chart itself only leaves unknown', async ({ expect }) => {
+  test.skipIf(!helm)('for Helm finds the delivery, as a plan of the folder does', async ({ expect }) => {
     const chart = {
       'chart/Chart.yaml': 'apiVersion: v2\nname: shop\nversion: 1.0.0\n',
       'chart/values.yaml': 'level: info\n',
@@ -106,7 +56,7 @@ describe.concurrent('the example', () => {
     expect((await shell(cwd, blocks('sh')[1])).stdout).toMatch(
       /knockon found 1 delivery\.\n[^]*configmap\/app \(key level\) +restart/,
     );
-    expect(outcomes(await json(cwd, '-f', 'chart'))).toEqual(['unknown chart/values.yaml']);
+    expect(outcomes(await json(cwd, '-f', 'chart'))).toEqual(['will web']);
   });
 
   test.for([
@@ -207,13 +157,20 @@ describe.concurrent('plan', () => {
   test('says how to render a kustomization with no kustomize, and quotes no value if it fails', async ({ expect }) => {
     const cwd = repository({ 'kustomization.yaml': 'secretGenerator: [{ name: a, literals: [hunter2] }]\n' });
     const without = await knockonCommand(undefined, ['plan', '--from', '.', '-f', '.'], { cwd, env: { PATH: cwd } });
-    expect([without.code, without.stderr]).toEqual([
-      1,
-      expect.stringMatching(/^knockon: .*put kustomize or kubectl on the PATH.*\n$/),
-    ]);
-    expect((await plan(cwd, '-f', '.')).stderr).toMatch(
-      /^knockon: HEAD:\.: \w+ cannot render it; run "[\w ]+" on it to see why\n$/,
+    expect([without.code, without.stderr]).toEqual([0, expect.stringContaining('not rendered, and not changed: .')]);
+    write(cwd, { 'kustomization.yaml': 'secretGenerator: [{ name: b, literals: [hunter2] }]\n' });
+    const gitOnly = await shell(
+      cwd,
+      'mkdir .bin; ln -s "$(command -v git)" "$(command -v knockon)" .bin; PATH=.bin knockon plan --from-git HEAD -f .',
     );
+    expect(gitOnly.stdout).toContain('put kustomize or kubectl on the PATH');
+    expect((await json(cwd, '-f', '.')).unknown).toEqual([
+      {
+        kind: 'File',
+        name: '.',
+        message: expect.stringMatching(/^it changes, and \w+ cannot render it; run "[\w ]+" on it to see why$/),
+      },
+    ]);
   });
 
   test('takes a path that only one side of --from-git has, from any folder', async ({ expect }) => {
