@@ -124,9 +124,10 @@ describe.concurrent('plan --from', () => {
   });
 
   test('takes the flags of the operator', async ({ expect }) => {
-    expect((await json(before, clean, '--operator-flags', '--auto-reload-all')).deliveries).toContainEqual(
-      restart('plain'),
-    );
+    expect((await json(before, clean, '--operator-flags', '--auto-reload-all')).deliveries).toContainEqual({
+      ...restart('plain'),
+      stage: 2,
+    });
   });
 
   test('sees no change where one of our kinds only spells out a default', async ({ expect }) => {
