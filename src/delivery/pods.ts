@@ -166,7 +166,7 @@ export function describePod({ metadata, spec, status }: Stored<Pod>): OwnedPod {
   const starts = statuses.flatMap(({ state }) => (state?.running ?? state?.terminated)?.startedAt ?? []);
   const readyChange = status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
   const isDisrupted = status?.conditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
-  const ended = { reason: status?.reason ?? 'Failed', byItself: starts.length > 0 && !isDisrupted };
+  const ended = { reason: status?.reason ?? 'Error', byItself: starts.length > 0 && !isDisrupted };
   // The token volume that Kubernetes adds to every pod is the kubelet's to keep fresh.
   const volumes = spec?.volumes?.filter(({ name }) => !name.startsWith('kube-api-access-'));
   return {

@@ -56,7 +56,7 @@ describe.skipIf(!lua).concurrent('the health checks', () => {
           .poll(
             async () => {
               const object = await get();
-              return [object.metadata.annotations['knockon.dev/state'], healthOf(kind, object)];
+              return [object.metadata.annotations?.['knockon.dev/state'], healthOf(kind, object)];
             },
             { interval: 500 },
           )

@@ -196,7 +196,10 @@ describe('then', () => {
     await play.setSecret('shared', { value: 'late' });
     const reasons = () => names.map((name) => play.condition(name)?.reason).sort();
     await context.expect.poll(reasons).toEqual(['RolloutCap', 'RolloutCap', 'RolloutCap', 'Soaking']);
-    await context.expect.poll(reasons).toEqual([...Array(3).fill('OtherRolloutFailed'), 'RolloutFailed']);
+    // It is blamed at its third exit, after about a minute.
+    await context.expect
+      .poll(reasons, { timeout: 150_000 })
+      .toEqual([...Array(3).fill('OtherRolloutFailed'), 'RolloutFailed']);
     context.expect(names.map((name) => play.rollouts(name)).sort()).toEqual([0, 0, 0, 1]);
   });
 });

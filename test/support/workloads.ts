@@ -186,7 +186,8 @@ export class Playground {
    */
   async settle() {
     const name = `sentinel-${++this.#sentinels}`;
-    await this.adopt(configMap(name), secret(name), workload(name, uses.both(name)));
+    // A pod that happened to start after the second change would rightly spare it the second restart.
+    await this.adopt(configMap(name), secret(name), workload(name, { ...uses.both(name), spec: { replicas: 0 } }));
     await this.setKeys(name, { first: 'change' });
     await until(() => this.rollouts(name) === 1);
     await this.setSecret(name, { second: 'change' });
