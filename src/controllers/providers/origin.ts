@@ -1,3 +1,4 @@
+import { registryAt } from '../../bundles/download/registry.ts';
 import { Stalled } from '../../engine/not-ready.ts';
 import type { LabelSelector } from '../../kube/selectors.ts';
 import type { ProviderSpec, ProviderType } from './schema.ts';
@@ -58,7 +59,7 @@ function ociOrigin(text: string): OciOrigin {
   if (!repository || !URL.canParse(address)) {
     refuse('.oci', 'write it as HOST/REPOSITORY, with :TAG or @sha256:DIGEST if you like, and no credentials');
   }
-  const registry = new URL(address).origin.replace(/\/\/docker\.io$/, '//registry-1.docker.io');
+  const registry = registryAt(address);
   return { from: 'oci', registry, repository, tag, digest: digest?.toLowerCase() };
 }
 

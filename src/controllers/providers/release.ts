@@ -1,12 +1,11 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { LARGEST_FILE } from '../../bundles/download/web.ts';
 import { Stalled } from '../../engine/not-ready.ts';
 import type { SourceData } from '../../sources/content.ts';
 
 export const VERSION_LABEL = 'provider.cluster.x-k8s.io/version';
 export const COMPRESSED = 'provider.cluster.x-k8s.io/compressed';
 
-/** Holds for a download, and for what compressed components expand to. */
-export const LARGEST_FILE = 32 * 1024 * 1024;
 const LARGEST_CONFIG_MAP = 1024 * 1024;
 
 /** One version of a provider, with its variables still in place. */

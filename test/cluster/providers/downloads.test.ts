@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { GithubReleases } from '../../../src/controllers/providers/download/github.ts';
 import { OciArtifacts } from '../../../src/controllers/providers/download/oci.ts';
-import { follow, Web } from '../../../src/controllers/providers/download/web.ts';
+import { follow, Web } from '../../../src/bundles/download/web.ts';
 import { originOf } from '../../../src/controllers/providers/origin.ts';
 import { MINUTE, systemClock } from '../../../src/kube/clock.ts';
 import { startGithub } from '../../stand-ins/github.ts';

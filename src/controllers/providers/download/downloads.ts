@@ -15,7 +15,7 @@ import { COMPRESSED, packRelease, type Release, releaseIn } from '../release.ts'
 import type { ProviderObject } from '../schema.ts';
 import { GithubReleases } from './github.ts';
 import { OciArtifacts } from './oci.ts';
-import { Web } from './web.ts';
+import { Web } from '../../../bundles/download/web.ts';
 
 export const keptDownloads = ownedWatchOf(configMaps, { group: GROUP, controller: 'providers' });
 

@@ -5,7 +5,7 @@ import { parseJson } from '../../../kube/json.ts';
 import type { GithubOrigin } from '../origin.ts';
 import type { Release } from '../release.ts';
 import { CURRENT_CONTRACT, listedContract, newestFirst } from '../versions.ts';
-import { downloadFailure, readPages, type Web } from './web.ts';
+import { downloadFailure, readPages, type Web } from '../../../bundles/download/web.ts';
 
 const METADATA_FILE = 'metadata.yaml';
 /** A release can be listed before its files are uploaded, so the newest few are tried. */

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { parseJson } from '../../../kube/json.ts';
+import { parseJson } from '../../kube/json.ts';
 import { downloadFailure, follow, type Web, type WebRequest } from './web.ts';
 
 export type OciCredentials = Record<'username' | 'password' | 'accessToken' | 'refreshToken', string | undefined>;

@@ -1,10 +1,11 @@
-import { Stalled, Waiting } from '../../../engine/not-ready.ts';
-import { type Clock, HOUR, MINUTE, SECOND } from '../../../kube/clock.ts';
-import { HttpError, type HttpReply, retryAfter, sendExternalHttp } from '../../../kube/http.ts';
-import { formatTime } from '../../../kube/objects.ts';
-import type { ProxyEnv } from '../../../kube/proxy-env.ts';
-import { LARGEST_FILE } from '../release.ts';
+import { Stalled, Waiting } from '../../engine/not-ready.ts';
+import { type Clock, HOUR, MINUTE, SECOND } from '../../kube/clock.ts';
+import { HttpError, type HttpReply, retryAfter, sendExternalHttp } from '../../kube/http.ts';
+import { formatTime } from '../../kube/objects.ts';
+import type { ProxyEnv } from '../../kube/proxy-env.ts';
 
+/** Holds for a download, and for what a compressed one expands to. */
+export const LARGEST_FILE = 32 * 1024 * 1024;
 const REQUEST_DEADLINE = 2 * MINUTE;
 const DOWNLOAD_DEADLINE = 5 * MINUTE;
 const MOST_REDIRECTS = 10;
@@ -65,7 +66,7 @@ export class Web {
     });
     const endsAt = rateLimitEnd(reply, this.#clock.now());
     if (endsAt === undefined) return reply;
-    const fix = authorization ? '' : '; credentials in spec.configSecret raise the limit';
+    const fix = authorization ? '' : '; credentials raise the limit';
     const message = `the rate limit of ${url.origin} is used up until ${formatTime(endsAt)}${fix}`;
     throw new Waiting('ComponentsFetchError', message, { requeueAfterMs: endsAt - this.#clock.now() });
   }
