@@ -6,8 +6,9 @@ import type { Manifest } from '../kube/objects.ts';
 import { groupOf } from '../kube/resources.ts';
 import { matchesSelector, parseSelector } from '../kube/selectors.ts';
 import { RenderError } from './render.ts';
+import { strategicMerge } from './strategic-merge.ts';
 
-/** A list is a JSON patch (RFC 6902), and an object a merge patch (RFC 7396). */
+/** A list is a JSON patch (RFC 6902), and an object a strategic merge patch. */
 export type Patch = Operation[] | JsonObject;
 
 /** A field that is absent or empty matches every object. */
@@ -51,9 +52,11 @@ export function matchesTarget({ apiVersion, kind, metadata }: Manifest, target: 
   );
 }
 
-/** Gives a patched copy. An error quotes the patch, never the object's values. */
-export function patched(object: Manifest, patch: Patch): Manifest {
-  const result = Array.isArray(patch) ? withOperations(object, patch) : merged(object, patch);
+/** Gives a patched copy. An error quotes the patch, never the object's values. `replacesLists` makes an object an RFC 7396 patch. */
+export function patched(object: Manifest, patch: Patch, replacesLists = false): Manifest {
+  const result = Array.isArray(patch)
+    ? withOperations(object, patch)
+    : (replacesLists ? merged : strategicMerge)(object, patch);
   if (identitySchema.safeParse(result).success) return result as Manifest;
   throw new RenderError(`it leaves ${object.kind} ${object.metadata.name} without an apiVersion, kind or name`);
 }

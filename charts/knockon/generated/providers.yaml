@@ -575,7 +575,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -589,7 +589,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -639,6 +639,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -1276,7 +1279,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -1290,7 +1293,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -1340,6 +1343,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -1977,7 +1983,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -1991,7 +1997,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -2041,6 +2047,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -2678,7 +2687,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -2692,7 +2701,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -2742,6 +2751,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -3379,7 +3391,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -3393,7 +3405,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -3443,6 +3455,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -4080,7 +4095,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -4094,7 +4109,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -4144,6 +4159,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array
@@ -4781,7 +4799,7 @@ crds:
                                 additionalProperties:
                                   type: string
                     manifestPatches:
-                      description: Merge patches in YAML, each for the objects of its kind and, if it has one, its name.
+                      description: Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.
                       type: array
                       items:
                         type: string
@@ -4795,7 +4813,7 @@ crds:
                         properties:
                           patch:
                             type: string
-                            description: "YAML: a list is a JSON patch, and an object a merge patch."
+                            description: "YAML: a list is a JSON patch, and an object a strategic merge patch."
                           target:
                             description: "Which objects to patch. Default: all."
                             type: object
@@ -4845,6 +4863,9 @@ crds:
                       type: object
                       additionalProperties:
                         type: integer
+                    strategicFrom:
+                      description: The first generation whose patches merge lists. Before it they replace them.
+                      type: integer
                     renderedFrom:
                       description: The inputs that last gave objects. If one of them is empty later, nothing is pruned.
                       type: array

@@ -4,15 +4,16 @@ import { BundleError } from '../../bundles/errors.ts';
 import type { Inventory } from '../../bundles/inventory.ts';
 import { type Plan, planBundle } from '../../bundles/plan.ts';
 import { RenderError } from '../../bundles/render.ts';
-import { locate, type Target } from '../../bundles/target.ts';
+import { locate, type Located, type Target } from '../../bundles/target.ts';
 import { isNotReady, Stalled, Waiting } from '../../engine/not-ready.ts';
 import { DryRunStop } from '../../engine/write-guard.ts';
 import { ExplainedError, hasStatus } from '../../kube/errors.ts';
-import { keyOf } from '../../kube/objects.ts';
+import { sameJson } from '../../kube/json.ts';
+import { keyOf, type Manifest } from '../../kube/objects.ts';
 import { listSome } from '../../kube/wording.ts';
 import type { Runtime } from '../controller.ts';
 import { checkComplete, countKinds, type KindCounts } from './completeness.ts';
-import { customise } from './components.ts';
+import { customise, strategicFrom } from './components.ts';
 import { checkStoredVersions } from './downgrade.ts';
 import { Downloads, dropDownloads } from './download/downloads.ts';
 import { CONDITION_OF } from './failure.ts';
@@ -132,7 +133,14 @@ export class Installer {
     if (release.isEmpty && !spec.allowEmpty) throw emptyBundleError([release.name]);
     const located = await locate(target, shipped);
     await checkStoredVersions(ctx.client, object, version, located);
-    const objects = customise(provider, located);
+    const replacesLists = (object.metadata.generation ?? 0) < strategicFrom(object);
+    const objects = customise(provider, located, replacesLists);
+    if (replacesLists && object.status?.strategicFrom === undefined && !patchesAgree(provider, located, objects))
+      ctx.event(
+        'Warning',
+        'CorrectionPending',
+        'Its patches replace whole lists, as an earlier knockon applied them. From the next edit of the spec they merge those, as kubectl does',
+      );
     const { inventory, installedVersion, shipped: had, renderedFrom: gave } = object.status ?? {};
     const plan = await planBundle(target, { owner: ownerOf(provider), objects, namespace, inventory });
     const given = spec.additionalManifests ? [release, additional] : [release];
@@ -143,6 +151,15 @@ export class Installer {
     }
     ctx.learned.renderedFrom = renderedFrom(given);
     return { plan, shipped: release.kinds };
+  }
+}
+
+function patchesAgree(provider: Provider, shipped: readonly Located[], withListsReplaced: Manifest[]): boolean {
+  try {
+    return sameJson(customise(provider, shipped), withListsReplaced);
+  } catch (error) {
+    if (isNotReady(error)) return false;
+    throw error;
   }
 }
 

@@ -16,7 +16,7 @@ const sourceSchema = z.object({
 });
 
 const patchSchema = z.object({
-  patch: z.string().describe('YAML: a list is a JSON patch, and an object a merge patch.'),
+  patch: z.string().describe('YAML: a list is a JSON patch, and an object a strategic merge patch.'),
   target: z
     .object({
       group: text('Their API group.'),
@@ -54,7 +54,7 @@ const specSchema = withRules(
     manifestPatches: z
       .array(z.string())
       .optional()
-      .describe('Merge patches in YAML, each for the objects of its kind and, if it has one, its name.'),
+      .describe('Strategic merge patches in YAML, each for the objects of its kind and, if it has one, its name.'),
     patches: z.array(patchSchema).optional().describe('Patches, applied in order.'),
   }),
   { rule: '!(has(self.manifestPatches) && has(self.patches))', message: 'set manifestPatches or patches, not both' },
@@ -73,6 +73,10 @@ const statusShape = {
     .record(z.string(), z.int())
     .optional()
     .describe('How many objects of each kind the installed release has.'),
+  strategicFrom: z
+    .int()
+    .optional()
+    .describe('The first generation whose patches merge lists. Before it they replace them.'),
   renderedFrom: renderedFromSchema,
   inventory: inventorySchema,
 };

@@ -3,6 +3,7 @@ import { newCondition, readiness, statusFieldsOf, type StatusUpdate } from '../.
 import { Stalled, Waiting } from '../../engine/not-ready.ts';
 import type { ConditionUpdate } from '../../engine/types.ts';
 import { OwnStatus } from '../own-status.ts';
+import { strategicFrom } from './components.ts';
 import { availableVersionsOf, withAvailable } from './downgrade.ts';
 import { CONDITION_OF } from './failure.ts';
 import type { ProviderFacts, ProviderKind, ProviderObject } from './schema.ts';
@@ -69,7 +70,11 @@ export function installedStatus(object: ProviderObject, facts: ProviderFacts, he
 }
 
 function factsOf(object: ProviderObject): ProviderFacts {
-  return { ...statusFieldsOf(object), availableVersions: availableVersionsOf(object) };
+  return {
+    ...statusFieldsOf(object),
+    availableVersions: availableVersionsOf(object),
+    strategicFrom: strategicFrom(object),
+  };
 }
 
 /** For each phase, the first of what was just found, or else what held before. Only the latest failure is shown. */

@@ -38,7 +38,7 @@ function subject(name, kind = 'AddonProvider') {
     },
     /** Leaves the status as release 19ca37a wrote it. */
     async asReleased() {
-      const status = { shipped: null, availableVersions: null };
+      const status = { shipped: null, availableVersions: null, strategicFrom: null };
       await client.patch(resourceOf(kind), key, { status }, { subresource: 'status' });
     },
   };
@@ -122,6 +122,28 @@ test('a status from release 19ca37a is guarded in the same way, and has the way 
   await cut.reaches('IncompleteRelease');
   await cut.set('v1.0.0', 'UnsupportedProviderDowngradeReason');
   await stuck.set('v1.0.0', 'Available');
+});
+
+test('a patch that names an image keeps the rest of the container, but not before the spec of an earlier knockon is edited', async () => {
+  const addon = subject('patched');
+  const patch = 'spec: { template: { spec: { containers: [{ name: manager, image: mirror }] } } }';
+  const patches = [{ target: { kind: 'Deployment' }, patch }];
+  const container = async () => (await addon.deployment()).spec.template.spec.containers[0];
+  await addon.publish('v1.0.0');
+  await addon.set('v1.0.0', 'Available', { patches });
+  expect(await container()).toMatchObject({ image: 'mirror', args: ['--feature-gates=MachinePool=true'] });
+
+  await operator.stop();
+  await addon.asReleased();
+  await client.patch(deployments, addon.key, [{ op: 'remove', path: '/spec/template/spec/containers/0/args' }]);
+  await operator.start();
+  await expect
+    .poll(() => cluster.events(namespace, 'patched'))
+    .toContainEqual(expect.objectContaining({ reason: 'CorrectionPending' }));
+  await until(async () => (await addon.get()).status.strategicFrom);
+  expect((await container()).args).toBeUndefined();
+  await addon.set('v1.0.0', 'Available', { patches, allowEmpty: false });
+  expect((await container()).args).toHaveLength(1);
 });
 
 test('--cascade=orphan leaves a provider running, also if knockon is down, and a new object takes it over', async () => {
