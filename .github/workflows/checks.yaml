@@ -40,3 +40,5 @@ jobs:
           persist-credentials: false
       - run: docker build --tag knockon .
       - run: docker run --rm --read-only --network none knockon run --help
+      - run: docker build --target helm --tag knockon:helm .
+      - run: docker run --rm --read-only --network none --entrypoint helm knockon:helm version

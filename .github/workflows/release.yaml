@@ -79,6 +79,25 @@ jobs:
             org.opencontainers.image.version=${{ env.VERSION }}
           push: true
 
+      - name: Publish the image with Helm
+        id: helm-image
+        uses: docker/build-push-action@v6
+        with:
+          context: .
+          target: helm
+          platforms: linux/amd64,linux/arm64
+          tags: ${{ env.IMAGE }}:${{ env.VERSION }}-helm
+          labels: |
+            org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
+            org.opencontainers.image.revision=${{ github.sha }}
+            org.opencontainers.image.version=${{ env.VERSION }}
+          push: true
+
+      - name: Sign the image with Helm
+        env:
+          DIGEST: ${{ steps.helm-image.outputs.digest }}
+        run: cosign sign --yes --recursive "$IMAGE@$DIGEST"
+
       - name: Sign the image and attach its SBOMs
         env:
           DIGEST: ${{ steps.image.outputs.digest }}

@@ -3,6 +3,8 @@ image:
   repository: ''
   # If it is empty, the chart's appVersion is used.
   tag: ''
+  # Added to the tag when the fleet controller is on, to get the image that has Helm. Empty: the plain image, and no charts.
+  helmSuffix: -helm
   # Such as sha256:…. If it is set, it decides which image runs, whatever the tag says.
   digest: ''
   # As in a container.

@@ -34,11 +34,11 @@ elsewhere:
     - Annotation on a ConfigMap or Secret
     - A time. What was written until then [goes on to other workloads](../controls.md#with-kubectl), although one has failed on it.
   deliver:
-    - Annotation on a workload
-    - A version and a time of expiry, as [`knockon deliver`](../controls.md#with-kubectl) sets it.
+    - Annotation on a workload or a FleetRegistration
+    - A version and a time of expiry, as [`knockon deliver`](../controls.md#with-kubectl) sets it. On [a registration](../controllers/fleet.md#rolling-back-and-trying-again), any new value.
   rollback:
-    - Annotation on a workload
-    - The same, for `knockon rollback`.
+    - Annotation on a workload or a FleetRegistration
+    - The same, for `knockon rollback`. On a registration, the `status.revision` to take back.
   pinning:
     - Label on a Namespace
     - '`enabled` lets the workloads there use [pinning](../rollback.md#turn-it-on).'
@@ -69,6 +69,7 @@ written:
   controller: [Label on an object that knockon made, The controller that made it.]
   applied: [Annotation on an object that knockon made, 'Its owner, and a digest of what was last applied.']
   bundle: [Annotation on an installed object, The provider or fleet registration that it belongs to.]
+  kept-for: [Label on a Secret that keeps a fleet's content or chart, The uid of its registration.]
   proxy-group: [Label on a proxy group's objects, The group's name.]
   registration-hash: [Label on a FleetInstallation, A keyed digest of the registration's content that it was given.]
   cluster-hash: [Label on a FleetInstallation, A keyed digest of the cluster's variables that it was given.]

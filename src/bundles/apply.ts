@@ -2,7 +2,7 @@ import { SECOND, sleep } from '../kube/clock.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { sameJson } from '../kube/json.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { claimManualAdditions } from './drift.ts';
+import { claimManualAdditions, isOurs } from './drift.ts';
 import { withoutValues } from './errors.ts';
 import { describeEntry, entryOf, type Inventory, isCrd } from './inventory.ts';
 import type { Plan, Step } from './plan.ts';
@@ -15,6 +15,13 @@ const TIME_TO_ESTABLISH = 10 * SECOND;
 /** No object has this version, so an apply that carries it can create an object, but not take over a rival's. */
 const CREATE_ONLY = '1';
 
+export interface Applied {
+  inventory: Inventory;
+  pruned: Removed;
+  /** When the first object was written, by its cluster's clock. */
+  appliedAt: string | undefined;
+}
+
 /**
  * Applies what is due, in order, then prunes, and returns the inventory to keep. Before anything is applied,
  * `saveInventory` must durably store one that covers the old objects and the new; it is not called if the last one does.
@@ -24,7 +31,7 @@ export async function applyPlan(
   target: Target,
   plan: Plan,
   saveInventory: (inventory: Inventory) => Promise<unknown>,
-): Promise<{ inventory: Inventory; pruned: Removed }> {
+): Promise<Applied> {
   const { bundle, steps, obsolete } = plan;
   const intended = intendedInventory(plan);
   if (!sameJson(intended, bundle.inventory ?? [])) await saveInventory(intended);
@@ -33,10 +40,12 @@ export async function applyPlan(
     .filter(({ manifest, due }) => due && isCrd(manifest))
     .map(({ manifest }) => manifest.metadata.name);
   const inventory: Inventory = [];
+  let appliedAt: string | undefined;
   for (const step of steps) {
     const { manifest, resource } = step;
     const patience = newCrds.includes(`${resource.plural}.${resource.group}`) ? TIME_TO_ESTABLISH : 0;
     const stored = step.due ? await applyOnceServed(target, step, patience) : step.live;
+    if (step.due) appliedAt ??= stored?.metadata.managedFields?.find(isOurs)?.time;
     inventory.push(entryOf(manifest, stored?.metadata.uid));
   }
   const pruned = await removeObjects(
@@ -45,7 +54,7 @@ export async function applyPlan(
     obsolete,
     (entry) => bundle.neighbours?.wants(entry) ?? false,
   );
-  return { inventory, pruned };
+  return { inventory, pruned, appliedAt };
 }
 
 /** Covers all that is on the cluster at any moment of applying the plan. */

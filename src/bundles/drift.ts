@@ -38,7 +38,7 @@ export function claimManualAdditions(manifest: Manifest, live: KubeObject): Mana
   return claimed && [...claimed, ...entries.filter((entry) => !isClaimed(entry))];
 }
 
-function isOurs({ manager, operation }: ManagedFieldsEntry): boolean {
+export function isOurs({ manager, operation }: ManagedFieldsEntry): boolean {
   return manager === OPERATOR_NAME && operation === 'Apply';
 }
 

@@ -9,6 +9,8 @@ export interface Input {
   /** For people. It is also stored, so it must stay the same from release to release. */
   name: string;
   isEmpty: boolean;
+  /** A chart's values give no objects of their own. Without them it falls back to its defaults, which prunes nothing. */
+  holds?: 'values';
 }
 
 /** A field for the status of whatever owns a bundle. */
@@ -38,7 +40,14 @@ export function checkNotEmptied(
   inputs: readonly Input[],
   before: readonly string[] | undefined,
 ): void {
-  const empty = inputs.filter(({ isEmpty }) => isEmpty).map(({ name }) => name);
+  const hadContent = (name: string): boolean =>
+    before?.some((each) => each === name || each.startsWith(`${name}, key `)) === true;
+  const blank = inputs.find(({ name, isEmpty, holds }) => holds && isEmpty && hadContent(name));
+  if (blank) {
+    const fix = "put them back, or set spec.allowEmpty to use the chart's defaults";
+    throw new BundleError('EmptyBundle', `no values come from ${blank.name}, so nothing is changed; ${fix}`);
+  }
+  const empty = inputs.filter(({ isEmpty, holds }) => isEmpty && !holds).map(({ name }) => name);
   const prunes = obsolete.length > 0;
   if (bundle.objects.length === 0 && (prunes || inputs.length > 0)) throw emptyBundleError(empty);
   const emptied = empty.filter((name) => before?.includes(name) ?? true);

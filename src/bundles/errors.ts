@@ -4,7 +4,8 @@ import { ApiError, ExplainedError } from '../kube/errors.ts';
  * `InvalidBundle` and `EmptyBundle` last until the bundle changes. The others can also be fixed on the cluster, and
  * nothing tells us when they are, so try again later.
  */
-export type BundleProblem = 'InvalidBundle' | 'EmptyBundle' | 'UnknownKind' | 'Conflict' | 'Refused';
+export type BundleProblem =
+  'InvalidBundle' | 'EmptyBundle' | 'UnknownKind' | 'Conflict' | 'Refused' | 'ChartUnavailable';
 
 /** A bundle cannot go on a cluster as it is. The message names objects and fields, and never quotes a value. */
 export class BundleError extends ExplainedError {

@@ -27,13 +27,32 @@ export function fillInText(text: string, variables: Variables): string {
 }
 
 /** Fails only with a `RenderError`. */
-export async function fillInManifests(text: string, variables: Variables): Promise<Manifest[]> {
+export function fillInManifests(text: string, variables: Variables): Promise<Manifest[]> {
+  return fillInYaml(text, variables, parseInSteps);
+}
+
+/** For values that have been parsed already. Text that is one variable gets its type, as if it had no quotes. */
+export function fillInValue(value: unknown, variables: Variables): unknown {
+  return mapText(value, (text) => {
+    const filled = fillInText(text, variables);
+    const isOneVariable = scan(text, variables).filter((part) => part !== '').length === 1;
+    return filled !== text && isOneVariable && readsBackTheSame(filled)
+      ? (JSON.parse(filled) as number | boolean)
+      : filled;
+  });
+}
+
+export async function fillInYaml<T>(
+  text: string,
+  variables: Variables,
+  parse: (yaml: string) => T | Promise<T>,
+): Promise<T> {
   const prefix = `v${randomBytes(6).toString('hex')}x`;
   const values: string[] = [];
   const marked = evaluate(text, variables, (value) =>
     readsBackTheSame(value) ? value : `${prefix}${values.push(value) - 1}x`,
   );
-  const objects = await parseInSteps(marked);
+  const objects = await parse(marked);
   if (values.length === 0) return objects;
   const placeholder = new RegExp(`${prefix}(\\d+)x`, 'g');
   let length = 0;
@@ -42,11 +61,18 @@ export async function fillInManifests(text: string, variables: Variables): Promi
     checkLength((length += value.length));
     return value;
   };
-  return mapText(objects, (each) => each.replace(placeholder, valueOf)) as Manifest[];
+  return mapText(objects, (each) => each.replace(placeholder, valueOf)) as T;
+}
+
+/** Every text in a value, keys too. */
+export function textsIn(value: unknown): string[] {
+  const texts: string[] = [];
+  mapText(value, (text) => texts.push(text));
+  return texts;
 }
 
 /** Changes every text in a value, keys too. */
-export function mapText(value: unknown, change: (text: string) => string): unknown {
+function mapText(value: unknown, change: (text: string) => string | number | boolean): unknown {
   if (typeof value === 'string') return change(value);
   if (Array.isArray(value)) return value.map((item) => mapText(item, change));
   if (!isJsonObject(value) || value instanceof Uint8Array) return value;

@@ -39,13 +39,13 @@ export function isJudged(entry: InventoryEntry): boolean {
 export async function checkHealth(
   target: Target,
   inventory: Inventory = [],
-  alsoJudge?: (workload: KubeObject) => Health | undefined,
+  alsoJudge?: (workload: KubeObject, own: Health) => Promise<Health | undefined>,
 ): Promise<Health> {
   const problems: Health[] = [];
   for (const entry of inventory.filter(isJudged)) {
     const live = (await readInstalled(target, entry))?.live;
     const own = healthOf(entry, live);
-    const other = live && alsoJudge?.(live);
+    const other = live && (await alsoJudge?.(live, own));
     const { state, message } = other && (own.state === 'healthy' || other.state === 'failed') ? other : own;
     if (state !== 'healthy') problems.push({ state, message: `${describeEntry(entry)}: ${message}` });
   }

@@ -28,6 +28,8 @@ export interface Bundle {
   /** As it was last saved. */
   inventory: Inventory | undefined;
   neighbours?: Neighbours;
+  /** For content that has been superseded: an object that another bundle has taken since is left to it. */
+  isOutdated?: boolean;
 }
 
 /** The other bundles on the cluster, between which objects are handed over. */
@@ -79,7 +81,7 @@ export function planOf(bundle: Bundle, steps: Step[], obsolete: Inventory): Plan
 /** Another's namespace is used as it is. Any other object of another's is a conflict. */
 async function readOwn(
   { client }: Target,
-  { owner, inventory = [], neighbours }: Bundle,
+  { owner, inventory = [], neighbours, isOutdated }: Bundle,
   objects: Located[],
 ): Promise<Step[]> {
   const recorded = new Map(inventory.map((entry) => [identityOf(entry), entry]));
@@ -95,10 +97,10 @@ async function readOwn(
       !live ||
       isLeftBehind(live.metadata) ||
       belongsTo(owner, live.metadata, recorded.get(identityOf(entry))) ||
-      (mark && (await neighbours?.hasGivenUp(mark, entry)))
+      (mark && !isOutdated && (await neighbours?.hasGivenUp(mark, entry)))
     )
       steps.push({ manifest, resource, live, due: true });
-    else if (!isNamespace(entry)) conflicts.push(describeConflict(owner, entry, live.metadata));
+    else if (!isNamespace(entry) && !isOutdated) conflicts.push(describeConflict(owner, entry, live.metadata));
   }
   if (conflicts.length > 0) throw new BundleError('Conflict', listSome(conflicts, 3));
   return steps;

@@ -21,7 +21,7 @@ export function isRetained(kind: Kind, live: KubeObject): boolean {
   return (
     isCrd(kind) ||
     isNamespace(kind) ||
-    STORAGE.includes(groupKindOf(kind)) ||
+    isStorage(kind) ||
     asksToStay(live.metadata) ||
     // Deleting such a StatefulSet deletes its claims.
     valueAt(live, ['spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted']) === 'Delete'
@@ -30,7 +30,7 @@ export function isRetained(kind: Kind, live: KubeObject): boolean {
 
 /** Whether what others wrote into it is data, which a repair must leave. */
 export function holdsOthersData(kind: Kind, live: KubeObject): boolean {
-  return STORAGE.includes(groupKindOf(kind)) || (isKeyed(kind) && asksToStay(live.metadata));
+  return isStorage(kind) || (isKeyed(kind) && asksToStay(live.metadata));
 }
 
 /** Whether this is a Secret or ConfigMap that is being handed over to us with keys that the manifest lacks. */
@@ -47,6 +47,10 @@ export function comesWithOtherKeys(manifest: Manifest, live: KubeObject): boolea
 export function valuesOf(object: KubeObject | Manifest): Map<string, unknown> {
   const fields = ['data', 'binaryData'].map((field) => valueAt(object, [field]));
   return new Map(fields.filter(isJsonObject).flatMap((values) => Object.entries(values)));
+}
+
+export function isStorage(kind: Kind): boolean {
+  return STORAGE.includes(groupKindOf(kind));
 }
 
 export function isKeyed(kind: Kind): boolean {

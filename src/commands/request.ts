@@ -26,6 +26,8 @@ export async function request(verb: Verb, text: string, flags: ClusterFlags): Pr
   const surveyed = await survey(connection, { namespace, only: [text] });
   const dependent = findDependent(text, surveyed, namespace);
   const { resource } = dependent.kind.watch;
+  if (resource.kind === 'FleetRegistration')
+    return (await import('./fleet-request.ts')).requestOfRegistration(verb, client, dependent.object);
   const { metadata } = dependent.object;
   const name = displayName(idOf(dependent));
   const read = async (): Promise<WorkloadState | undefined> =>

@@ -38,6 +38,8 @@ export interface DependentKind<T extends KubeObject = KubeObject> {
   otherInputs?(object: T, view: View): OtherInput[];
   /** What would be uninstalled in going from one state to the other. `after` has no object if it is deleted. */
   removal?(before: { object: T; view: View }, after: { object: T | undefined; view: View }): Removal | undefined;
+  /** For one that is no workload: its last few rollouts, oldest first, for `knockon history`. */
+  rollouts?(object: T): { startedAt: string; action: string; causes: Cause[]; outcome: string }[];
   /** What the operator last recorded. Undefined for an object that it does not look after. */
   dependentStatus?(object: T, view: View): DependentStatus | undefined;
   /** Asked of one that is not looked after: whether that is on purpose. */

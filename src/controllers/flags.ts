@@ -113,6 +113,7 @@ export function settingsFrom(flags: RunFlags, contextNamespace: string, env: Nod
     workloads: workloadSettingsFrom(flags, env, operatorNamespace),
     dryRun: flags.dryRun === true,
     proxyEnv: proxyEnvFrom(env),
+    searchPath: env.PATH,
     receivers: receiversFrom(env),
   };
 }

@@ -13,9 +13,18 @@ type WithStatus = KubeObject & { status?: CommonStatus | undefined };
 export class OwnStatus<T extends WithStatus> {
   readonly #resource: Resource<T>;
   readonly #states: Readonly<Record<string, DependentState>>;
+  readonly #untold: readonly string[] | 'all';
 
-  /** Ready is Current, Stalled is Blocked, Paused is Waiting and all else Delivering, but for the reasons in `states`. */
-  constructor(resource: Resource<T>, states: Readonly<Record<string, DependentState>> = {}) {
+  /**
+   * Ready is Current, Stalled is Blocked, Paused is Waiting and all else Delivering, but for the reasons in `states`.
+   * The reasons in `untold` send no notification, since the controller sends its own.
+   */
+  constructor(
+    resource: Resource<T>,
+    states: Readonly<Record<string, DependentState>> = {},
+    untold: readonly string[] | 'all' = [],
+  ) {
+    this.#untold = untold;
     this.#resource = resource;
     this.#states = { Paused: 'Waiting', ...states };
   }
@@ -49,7 +58,8 @@ export class OwnStatus<T extends WithStatus> {
     const isFault = (state === 'Stale' || state === 'Blocked') && findCondition(stored, 'Ready')?.status === 'False';
     if (isFault && findCondition(object, 'Ready')?.message !== message)
       events.warning({ resource, metadata }, reason, message);
-    if (isFault && findCondition(object, 'Ready')?.reason !== reason) {
+    const isTold = this.#untold !== 'all' && !this.#untold.includes(reason);
+    if (isFault && isTold && findCondition(object, 'Ready')?.reason !== reason) {
       const outcome = state === 'Stale' ? 'failed' : 'blocked';
       const receiver = metadata.annotations?.[RECEIVER_ANNOTATION];
       notifier.tell({ outcome, subject: { resource, metadata }, reason, message, causes: [], receiver });

@@ -24,6 +24,8 @@ export interface Settings extends FlagSettings {
   dryRun: boolean;
   /** For calls to servers outside the cluster. */
   proxyEnv: ProxyEnv;
+  /** Where programs are looked for. */
+  searchPath: string | undefined;
   /** Only the operator itself knows them. */
   receivers: readonly Receiver[];
   workloads: WorkloadSettings;

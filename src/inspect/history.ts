@@ -14,7 +14,7 @@ import { type Connection, survey } from './survey.ts';
 
 export interface History extends DependentId {
   /** Oldest first. */
-  deliveries: (Omit<PastDelivery, 'startedAt' | 'copies'> & { startedAt: string })[];
+  deliveries: (Omit<PastDelivery, 'startedAt' | 'copies' | 'action'> & { startedAt: string; action: string })[];
   /** Only ConfigMaps. A Secret's values are never read. */
   configMaps: ConfigMapHistory[];
   notes: string[];
@@ -44,10 +44,12 @@ type Content = Pick<SourceObject, 'data' | 'binaryData'>;
 export async function readHistory(connection: Connection, name: string): Promise<History> {
   const surveyed = await survey(connection, { namespace: connection.namespace, only: [name] });
   const dependent = findDependent(name, surveyed, connection.namespace);
+  const rollouts = dependent.kind.rollouts?.(dependent.object);
+  if (rollouts) return { ...idOf(dependent), deliveries: rollouts, configMaps: [], notes: [...surveyed.notes] };
   const { deliveries } = dependent.kind.dependentStatus?.(dependent.object, surveyed.view) ?? {};
   if (!deliveries)
     throw new ExplainedError(
-      `knockon keeps a history only for workloads that have opted in; "knockon why ${name}" says more`,
+      `knockon keeps a history only for workloads that have opted in, and for FleetRegistrations; "knockon why ${name}" says more`,
     );
   return {
     ...idOf(dependent),

@@ -50,6 +50,16 @@ test.skipIf(!actionlint)('the workflows pass actionlint', () => {
 });
 
 describe.skipIf(!helm)('the chart', () => {
+  test.for([
+    [['controllers={workloads}', 'image.tag=1.0'], ':1.0'],
+    [['controllers={fleet}', 'image.tag=1.0'], ':1.0-helm'],
+    [['controllers={fleet}', 'image.tag=1.0-helm'], ':1.0-helm'],
+    [['controllers={fleet}', 'image.tag=1.0', 'image.helmSuffix='], ':1.0'],
+  ])('with %j runs the image %s', ([values, tag]) => {
+    const { spec } = render(...values).find(({ kind }) => kind === 'Deployment');
+    expect(/:[^:]*$/.exec(spec.template.spec.containers[0].image)[0]).toBe(tag);
+  });
+
   test.for(CONTROLLER_NAMES)('grants exactly what %s declares', async (name) => {
     const rendered = render(
       `controllers={${name}}`,

@@ -16,7 +16,7 @@ import { makeAdminCertificates, tlsSecretManifest } from '../support/gateways.ts
 import { haproxyProgram, TestHaproxy } from '../support/haproxy.ts';
 import { loadKnockonImage } from '../support/knockon-image.ts';
 import { connectToNode, loadImage } from '../support/node.ts';
-import { root } from '../support/programs.ts';
+import { findProgram, root } from '../support/programs.ts';
 import { app, helm, installChart, loadAppImage, serving } from '../support/real-pods.ts';
 import { until } from '../support/wait.ts';
 import { Playground } from '../support/workloads.ts';
@@ -30,7 +30,7 @@ await cluster.kubectl('delete', 'crds', '--all');
 const namespace = 'everything';
 const capi = await cluster.namespace('capi');
 const proxyNamespace = 'everything-proxies';
-loadKnockonImage();
+loadKnockonImage(await findProgram('helm', 'kubernetes-helm'));
 await installChart(
   cluster,
   namespace,

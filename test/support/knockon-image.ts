@@ -2,7 +2,7 @@
 // machine's Node under the real images' names.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { findOnPath } from '../../src/local-cluster/processes.ts';
 import { assembleRootfs, type Contents, nodeFolder } from './node.ts';
@@ -13,24 +13,27 @@ const IMAGE = 'docker.io/local/knockon:test';
 const run = (program: string, ...args: string[]) =>
   execFileSync(program, args, { cwd: root, encoding: 'utf8', stdio: 'pipe' }).trim();
 
-/** Loads `local/knockon:test` into the node. Test files share the node, so only the first of them builds. */
-export function loadKnockonImage(): void {
+/**
+ * Loads `local/knockon:test` into the node or, given the program, `local/knockon:test-helm`. Test files share the node,
+ * so only the first of them builds.
+ */
+export function loadKnockonImage(helm?: string): void {
   // The bundle's entry names its chunks by their hashes, so it changes whenever the source does.
   const inputs = ['Dockerfile', '.dockerignore', 'dist/cli.js'].map((path) => readFileSync(join(root, path)));
   const wanted = createHash('sha256').update(Buffer.concat(inputs)).digest('hex');
-  const loaded = join(nodeFolder(), 'knockon-image');
+  const loaded = join(nodeFolder(), helm ? 'knockon-helm-image' : 'knockon-image');
   if (existsSync(loaded) && readFileSync(loaded, 'utf8') === wanted) return;
 
   const scratch = mkdtempSync(join(nodeFolder(), 'buildah-'));
   try {
-    run('ctr', '--namespace=k8s.io', 'images', 'import', buildArchive(scratch));
+    run('ctr', '--namespace=k8s.io', 'images', 'import', buildArchive(scratch, helm));
     writeFileSync(loaded, wanted);
   } finally {
     rmSync(scratch, { recursive: true });
   }
 }
 
-function buildArchive(scratch: string): string {
+function buildArchive(scratch: string, helm: string | undefined): string {
   if (!findOnPath('buildah', process.env.PATH))
     throw new Error('the image needs buildah: run "apt-get install buildah"');
   const storage = ['--storage-driver=vfs', `--root=${scratch}/storage`, `--runroot=${scratch}/run`];
@@ -70,6 +73,9 @@ function buildArchive(scratch: string): string {
 
   const archive = join(scratch, 'knockon.tar');
   const cache = `--volume=${npmConfig('cache')}:/npm-cache`;
-  buildah('build', '--isolation=chroot', '--pull-never', cache, `--tag=docker-archive:${archive}:${IMAGE}`, '.');
+  const tag = `--tag=docker-archive:${archive}:${IMAGE}${helm ? '-helm' : ''}`;
+  if (helm) cpSync(helm, join(scratch, 'program/helm'), { dereference: true });
+  const target = helm ? ['--target=helm', `--build-context=helm-program=${scratch}/program`] : [];
+  buildah('build', '--isolation=chroot', '--pull-never', cache, ...target, tag, '.');
   return archive;
 }

@@ -62,6 +62,15 @@ rules:
       - get
       - create
       - delete
+  - scope: operator
+    apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - get
+      - create
+      - delete
 crds:
   - apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition
@@ -259,14 +268,93 @@ crds:
                       type: array
                       items:
                         type: object
-                        required:
-                          - configMap
+                        x-kubernetes-validations:
+                          - rule: has(self.configMap) != has(self.helm)
+                            message: set one of configMap and helm
                         properties:
                           configMap:
                             type: string
                             minLength: 1
                             maxLength: 253
                             description: A ConfigMap in knockon's namespace. Every key is read, sorted.
+                          helm:
+                            type: object
+                            description: A Helm chart.
+                            x-kubernetes-validations:
+                              - rule: "has(self.configMap) ? !has(self.repository) && !has(self.version) && !has(self.digest) : has(self.repository) && has(self.chart) && has(self.version)"
+                                message: set repository, chart and version, or else configMap
+                            properties:
+                              repository:
+                                description: oci://HOST/PATH, or the https:// address of a chart repository.
+                                type: string
+                                minLength: 1
+                                maxLength: 2000
+                              chart:
+                                description: The chart's name.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              version:
+                                description: An exact version, such as 1.2.3.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              digest:
+                                description: sha256:…, of the OCI manifest or of the package in a chart repository.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              plainHttp:
+                                description: Allows a repository without TLS.
+                                type: boolean
+                              pullSecret:
+                                description: A Secret in knockon's namespace, with .dockerconfigjson, or username and password.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              configMap:
+                                description: "In place of a repository: a ConfigMap in knockon's namespace whose one key is the packaged chart."
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              releaseName:
+                                description: "Helm's .Release.Name. Default: the registration's name."
+                                type: string
+                                minLength: 1
+                                maxLength: 53
+                              values:
+                                type: object
+                                description: Values, which may hold variables. They win over valuesFrom.
+                                x-kubernetes-preserve-unknown-fields: true
+                              valuesFrom:
+                                description: More values. A later one wins.
+                                maxItems: 20
+                                type: array
+                                items:
+                                  type: object
+                                  description: Values in YAML.
+                                  x-kubernetes-validations:
+                                    - rule: has(self.secret) != has(self.configMap)
+                                      message: set one of secret and configMap
+                                  properties:
+                                    secret:
+                                      description: "A Secret in knockon's namespace, with the label knockon.dev/export: \"true\"."
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                    configMap:
+                                      description: A ConfigMap in knockon's namespace.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                    key:
+                                      description: "The key that holds the values. Default: every key, sorted."
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                              skipHooks:
+                                description: Installs a chart that has install or upgrade hooks, without them.
+                                type: boolean
                           substitute:
                             description: "With false, ${NAME} and $${ stay as they are. Default: true."
                             type: boolean
@@ -352,11 +440,17 @@ crds:
                       type: object
                       properties:
                         maxUnavailable:
-                          description: "How many clusters take a change at once: a count, or a percentage such as 25%. Default: all."
+                          description: "How many clusters take a change at once: a count, or a percentage such as 25%. Default: all, or 1 with rollback."
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                             - rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
                               message: must be a number of at least 1, without quotes, or a percentage from 1% to 100%
+                        onFailure:
+                          description: "With rollback, a cluster that fails gets its last good content back. Default: halt."
+                          type: string
+                          enum:
+                            - halt
+                            - rollback
                         soak:
                           type: string
                           maxLength: 32
@@ -364,6 +458,15 @@ crds:
                           x-kubernetes-validations:
                             - rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ms|s|m|h|d))+)$')
                               message: must be a duration, such as 90s or 1h30m
+                    dependsOn:
+                      description: On each cluster it waits until these are healthy, and is removed before them.
+                      maxItems: 50
+                      type: array
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: A FleetRegistration.
                     allowEmpty:
                       description: "Lets an input that has become empty, or a release that has lost objects, take away what it gave. Default: that is reported, and nothing changes."
                       type: boolean
@@ -404,6 +507,48 @@ crds:
                         unreachable:
                           type: integer
                           description: Clusters that do not answer.
+                    revision:
+                      description: Names the content that was last rolled out.
+                      type: string
+                    key:
+                      description: The id of the key that made the digests.
+                      type: string
+                    inputs:
+                      description: A keyed digest of each source of that content.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    history:
+                      description: The last ten rollouts, oldest first.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - revision
+                          - startedAt
+                          - changed
+                          - outcome
+                        properties:
+                          revision:
+                            type: string
+                            description: Names the content.
+                          startedAt:
+                            type: string
+                            description: When the first cluster was given it.
+                          changed:
+                            type: array
+                            description: The sources that differ from the rollout before, and "spec".
+                            items:
+                              type: string
+                          outcome:
+                            type: string
+                            enum:
+                              - UnderWay
+                              - Delivered
+                              - Failed
+                              - RolledBack
+                              - Superseded
+                            description: How it has ended.
                     observedGeneration:
                       default: -1
                       description: The last generation that was acted on in full.
@@ -586,6 +731,30 @@ crds:
                     completed:
                       description: Whether that content has been healthy.
                       type: boolean
+                    appliedAt:
+                      description: When that content was applied, by the cluster's clock.
+                      type: string
+                    content:
+                      description: The Secret that keeps what the cluster is given.
+                      type: string
+                    lastGood:
+                      description: The Secret that keeps the last content that was healthy before that.
+                      type: string
+                    mayRollBack:
+                      description: Whether a failure would be explained by the change.
+                      type: boolean
+                    rolledBack:
+                      description: Set while it has its last good content in place of the present one.
+                      type: object
+                      required:
+                        - because
+                      properties:
+                        from:
+                          description: The Secret that keeps the content that was taken back.
+                          type: string
+                        because:
+                          type: string
+                          description: Why.
                     asWritten:
                       description: False while it has text that an earlier knockon altered.
                       type: boolean

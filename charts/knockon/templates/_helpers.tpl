@@ -66,6 +66,12 @@ labels:
 {{- $tag := .Values.image.tag | default .Chart.AppVersion }}
 {{- /* A number from a values file is a float, which would be printed as 2.0250101e+07. */}}
 {{- if kindIs "float64" $tag }}{{ $tag = int64 $tag }}{{ end }}
+{{- /* The fleet controller needs the image that has Helm. With --reuse-values the suffix can be absent. */}}
+{{- if has "fleet" .Values.controllers }}
+{{- $suffix := dig "helmSuffix" "-helm" .Values.image }}
+{{- $parts := splitn "@" 2 (toString $tag) }}
+{{- $tag = printf "%s%s%s" (trimSuffix $suffix $parts._0) $suffix (trimPrefix $parts._0 (toString $tag)) }}
+{{- end }}
 {{- printf "%s:%v" $image $tag }}{{ with .Values.image.digest }}@{{ . }}{{ end -}}
 {{- end }}
 

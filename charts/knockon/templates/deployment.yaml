@@ -77,6 +77,14 @@ spec:
           {{- with .Values.receivers }}
           {{- $env = append $env (dict "name" "KNOCKON_RECEIVERS" "value" (toJson .)) }}
           {{- end }}
+          {{- $mounts := .Values.extraVolumeMounts | default list }}
+          {{- $volumes := .Values.extraVolumes | default list }}
+          {{- /* Helm reads a chart from a file, and the root file system is read-only. */}}
+          {{- if has "fleet" .Values.controllers }}
+          {{- $env = prepend $env (dict "name" "TMPDIR" "value" "/run/knockon-charts") }}
+          {{- $mounts = append $mounts (dict "name" "knockon-charts" "mountPath" "/run/knockon-charts") }}
+          {{- $volumes = append $volumes (dict "name" "knockon-charts" "emptyDir" (dict "sizeLimit" "64Mi")) }}
+          {{- end }}
           {{- range $field, $value := set (pick .Values "envFrom" "resources") "env" $env }}
           {{- if $value }}
           {{ $field }}:
@@ -100,8 +108,6 @@ spec:
             timeoutSeconds: 3
           securityContext:
             {{- include "knockon.securityContext" . | nindent 12 }}
-          {{- $mounts := .Values.extraVolumeMounts | default list }}
-          {{- $volumes := .Values.extraVolumes | default list }}
           {{- range $name, $secret := dict "prometheus-token" (.Values.prometheus).tokenSecret "prometheus-ca" (.Values.prometheus).caSecret }}
           {{- if $secret }}
           {{- /* Optional, so that a missing Secret holds soaks and does not stop knockon. */}}

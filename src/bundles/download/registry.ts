@@ -47,8 +47,8 @@ export class OciRepository {
     this.#access = access;
   }
 
-  /** The layers of a manifest, or of all the manifests that an index lists, in its order. */
-  async layersOf(tagOrDigest: string): Promise<Layer[]> {
+  /** The layers of a manifest, or of all the manifests that an index lists, in its order. The first must have the digest `pinned`. */
+  async layersOf(tagOrDigest: string, pinned?: string): Promise<Layer[]> {
     const layers: Layer[][] = [];
     // The loop also visits what is added to the set on the way.
     const references = new Set([tagOrDigest]);
@@ -56,13 +56,12 @@ export class OciRepository {
       const reply = await this.#get(this.#url(`manifests/${reference}`), MANIFEST_TYPES);
       const promised = reference.includes(':') ? reference : reply.headers['docker-content-digest'];
       if (promised) verify(reply.body, String(promised), 'manifest');
+      if (pinned && reference === tagOrDigest) verify(reply.body, pinned, 'manifest');
       const found = this.#read(manifestSchema, reply, 'a manifest or an index');
       if ('layers' in found) layers.push(found.layers);
       else for (const { digest } of found.manifests) references.add(digest);
       if (references.size > MOST_MANIFESTS)
-        throw downloadFailure(
-          `the index has over ${MOST_MANIFESTS} manifests; name one by its digest`,
-        );
+        throw downloadFailure(`the index has over ${MOST_MANIFESTS} manifests; name one by its digest`);
     }
     return layers.flat();
   }

@@ -1,8 +1,9 @@
 import { OrphanMarkers } from '../../bundles/orphaning.ts';
 import { allow } from '../../engine/rbac.ts';
-import { leases } from '../../kube/resources.ts';
+import { leases, secrets } from '../../kube/resources.ts';
 import { declareController, ownKindRules } from '../declare.ts';
 import { addDependentLoop } from '../dependent-loop.ts';
+import { Charts } from './charts/charts.ts';
 import { clusterLoop } from './clusters.ts';
 import { Connections } from './connections.ts';
 import { dependents } from './dependents.ts';
@@ -12,6 +13,7 @@ import { installationWatch, registrationSpecs } from './pairs.ts';
 import { registrationLoop } from './registrations.ts';
 import { ReleaseLoader } from './release-loader.ts';
 import { fleetClusters, fleetInstallations, fleetRegistrations } from './schema.ts';
+import { Store } from './store.ts';
 
 export const controller = declareController({
   kinds: [fleetClusters, fleetRegistrations, fleetInstallations],
@@ -26,14 +28,18 @@ export const controller = declareController({
     ...ownKindRules(fleetRegistrations, 'patch'),
     ...ownKindRules(fleetInstallations, 'patch', 'create', 'delete'),
     allow('operator', ['get', 'create', 'delete'], leases),
+    allow('operator', ['get', 'create', 'delete'], secrets),
   ],
   dependents,
   setUp(runtime) {
     const { operatorNamespace } = runtime.settings;
+    const store = new Store(runtime);
     const fleet: Fleet = {
       ...runtime,
       connections: new Connections(runtime),
       releases: new ReleaseLoader(runtime.sources, operatorNamespace),
+      store,
+      charts: new Charts(runtime, store),
       markers: {
         registration: new OrphanMarkers(fleetRegistrations.resource, operatorNamespace),
         cluster: new OrphanMarkers(fleetClusters.resource, operatorNamespace),

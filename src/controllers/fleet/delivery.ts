@@ -1,32 +1,34 @@
 import { applyPlan, intendedInventory } from '../../bundles/apply.ts';
 import type { Health } from '../../bundles/health.ts';
 import { type Inventory, isNamespace } from '../../bundles/inventory.ts';
-import { type Neighbours, type Plan, planBundle } from '../../bundles/plan.ts';
+import { type Bundle, type Plan, planBundle } from '../../bundles/plan.ts';
 import { describeRemoved } from '../../bundles/remove.ts';
 import type { Target } from '../../bundles/target.ts';
+import { SECOND } from '../../kube/clock.ts';
 import { parseDuration } from '../../kube/durations.ts';
 import { unlessStatus } from '../../kube/errors.ts';
 import { formatTime, type Manifest } from '../../kube/objects.ts';
 import { namespaces } from '../../kube/resources.ts';
 import { listSome } from '../../kube/wording.ts';
+import { type Content, objectsOf } from './content.ts';
 import type { Fleet } from './fleet.ts';
-import type { Hold } from './holds.ts';
 import { HubError, type InstallationResult, type InstallationStatus } from './installation-status.ts';
-import { installations, sameRevision } from './pairs.ts';
-import type { Rendering } from './release.ts';
-import type { RegistrationSpec, Revision } from './schema.ts';
+import { type Hold, installations } from './pairs.ts';
+import type { RegistrationSpec } from './schema.ts';
 import type { TargetHealth } from './target-health.ts';
 
-type Content = Pick<Rendering, 'objects' | 'namespace'>;
+/** A container that crashes at once can be Ready for a moment, and a rollback must not miss that. */
+const SOAK_BEFORE_ROLLBACK = 20 * SECOND;
 
 export async function planFor(
   target: Target,
   { owner, progress: { inventory } }: InstallationStatus,
   content: Content,
-  neighbours: Neighbours,
+  others: Pick<Bundle, 'neighbours' | 'isOutdated'>,
 ): Promise<Plan> {
-  const objects = [...(await namespaceToCreate(target, content, inventory)), ...content.objects];
-  return planBundle(target, { owner, objects, namespace: content.namespace ?? 'default', inventory, neighbours });
+  const shipped = objectsOf(content);
+  const objects = [...(await namespaceToCreate(target, shipped, content.namespace, inventory)), ...shipped];
+  return planBundle(target, { owner, objects, namespace: content.namespace ?? 'default', inventory, ...others });
 }
 
 /**
@@ -35,7 +37,8 @@ export async function planFor(
  */
 async function namespaceToCreate(
   { client }: Target,
-  { objects, namespace: name }: Content,
+  objects: readonly Manifest[],
+  name: string | undefined,
   inventory: Inventory = [],
 ): Promise<Manifest[]> {
   if (!name || objects.length === 0 || objects.some((each) => isNamespace(each) && each.metadata.name === name))
@@ -48,13 +51,13 @@ async function namespaceToCreate(
   return isOurs ? [{ apiVersion: namespaces.apiVersion, kind: namespaces.kind, metadata: { name } }] : [];
 }
 
-/** Carries out a plan for `revision`. The turn is recorded as taken before the cluster is touched. */
+/** Carries out a plan. A turn that `isNew` is recorded as taken before the cluster is touched. */
 export async function deliver(
   { deliveries, events }: Fleet,
   target: Target,
   status: InstallationStatus,
   plan: Plan,
-  revision: Revision,
+  { action, isNew }: { action: 'repair' | 're-install'; isNew: boolean },
 ): Promise<void> {
   const changed = listSome(plan.changes);
   const save = async (inventory: Inventory): Promise<void> => {
@@ -64,16 +67,13 @@ export async function deliver(
       throw new HubError('could not record the turn', { cause });
     });
   };
-  if (!sameRevision(status.progress.taken, revision)) {
-    status.progress = { ...status.progress, taken: revision, completed: false };
-    await save(intendedInventory(plan));
-  }
-  const action = status.progress.completed ? 'repair' : 're-install';
-  const { inventory, pruned } = await applyPlan(target, plan, save).catch((error: unknown) => {
+  if (isNew) await save(intendedInventory(plan));
+  const { inventory, pruned, appliedAt } = await applyPlan(target, plan, save).catch((error: unknown) => {
     deliveries.countError(installations.kind, action, error);
     throw error;
   });
   status.progress.inventory = inventory;
+  if (action !== 'repair') status.progress.appliedAt ??= appliedAt;
   if (!changed) return;
   deliveries.count(installations.kind, action, 'success');
   const subject = { resource: installations, metadata: status.installation.metadata };
@@ -82,8 +82,9 @@ export async function deliver(
   if (note) events.normal(subject, action === 'repair' ? 'Repaired' : 'Applied', `knockon ${note}`);
 }
 
-export function soakOf({ rollout }: RegistrationSpec): number {
-  return parseDuration(rollout?.soak ?? '0') ?? 0;
+export function soakOf({ rollout }: RegistrationSpec, mayRollBack = false): number {
+  if (rollout?.soak !== undefined) return parseDuration(rollout.soak) ?? 0;
+  return rollout?.onFailure === 'rollback' && mayRollBack ? SOAK_BEFORE_ROLLBACK : 0;
 }
 
 interface Timing {
@@ -101,6 +102,11 @@ export function judge(
   { settled, soak, now }: Timing,
 ): InstallationResult {
   const { state, message } = health;
+  const { rolledBack } = status.progress;
+  if (rolledBack) {
+    const since = `it was rolled back, since ${rolledBack.because}`;
+    return { phase: 'Failed', reason: 'RolledBack', message: message ? `${since}; now ${message}` : since, health };
+  }
   // Until then, what that knockon says is about the content before, whether good or bad.
   if (health.isFollowed && !settled && !status.progress.completed)
     return { phase: 'Updating', reason: 'RollingOut', message: message || 'its workloads may be about to restart' };
@@ -112,7 +118,7 @@ export function judge(
     const message = `it is healthy, and must stay so until ${formatTime(until)}`;
     return { phase: 'Updating', reason: 'Soaking', message, health, soak: { since, until } };
   }
-  status.progress.completed = true;
+  status.progress = { ...status.progress, completed: true, mayRollBack: undefined };
   return { phase: 'Current', reason: 'Current', message: 'it is applied and healthy', health };
 }
 

@@ -5,23 +5,28 @@ import type { DependentKind, Removal } from '../controller.ts';
 import type { Settings } from '../settings.ts';
 import { leaversOf, membersOf } from './members.ts';
 import { isWanted } from './pairs.ts';
-import { kubeconfigReference, registrationReferences } from './references.ts';
+import { kubeconfigReference, pullSecretReferences, registrationReferences } from './references.ts';
 import { ReleaseLoader } from './release-loader.ts';
 import { type Cluster, fleetClusters, fleetRegistrations, type Registration } from './schema.ts';
 import { clusterStatus, registrationStatus } from './statuses.ts';
-import { stateOf } from './waves.ts';
+import { maxUnavailableOf, stateOf } from './waves.ts';
 
 export function dependents({ operatorNamespace }: Settings): DependentKind[] {
   const registrations: DependentKind<Registration> = {
     watch: fleetRegistrations.watch,
     references(registration) {
       const { spec } = fleetRegistrations.parseSpec(registration);
-      return spec ? registrationReferences(spec, operatorNamespace) : [];
+      return spec
+        ? [...registrationReferences(spec, operatorNamespace), ...pullSecretReferences(spec, operatorNamespace)]
+        : [];
     },
-    effect(registration) {
-      const { suspend, rollout } = fleetRegistrations.parseSpec(registration).spec ?? {};
-      if (suspend) return { action: 'none', why: 'spec.suspend is set' };
-      const pace = rollout?.maxUnavailable === undefined ? 'all at once' : `${rollout.maxUnavailable} at a time`;
+    effect(registration, changed) {
+      const { spec } = fleetRegistrations.parseSpec(registration);
+      if (changed.length > 0 && changed.every(({ live }) => live))
+        return { action: 'none', why: 'the new credentials are used for the next download' };
+      if (spec?.suspend) return { action: 'none', why: 'spec.suspend is set' };
+      const most = maxUnavailableOf(spec);
+      const pace = most === undefined ? 'all at once' : `${most} at a time`;
       return { action: 're-install', why: `the objects that differ are applied to its clusters, ${pace}` };
     },
     otherInputs(registration, view) {
@@ -33,6 +38,13 @@ export function dependents({ operatorNamespace }: Settings): DependentKind[] {
       }));
     },
     removal,
+    rollouts: ({ status }) =>
+      (status?.history ?? []).map(({ startedAt, changed, outcome }) => ({
+        startedAt,
+        action: 're-install',
+        causes: changed.map((source) => ({ source })),
+        outcome,
+      })),
     dependentStatus: (registration) => registrationStatus.dependentStatus(registration),
     async isBehind({ object: registration, view, sources }) {
       const loaded = await new ReleaseLoader(sources, operatorNamespace).load(view, registration);

@@ -1,13 +1,8 @@
 import { pauseHolding } from '../../delivery/pause.ts';
 import type { View } from '../../engine/view.ts';
-import { isWanted } from './pairs.ts';
+import { dependentsHold } from './depends-on.ts';
+import { type Hold, isWanted } from './pairs.ts';
 import { type Cluster, fleetClusters, fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
-
-/** Why a cluster is not given a turn. */
-export interface Hold {
-  reason: string;
-  message: string;
-}
 
 export const EMPTY_SELECTION: Hold = {
   reason: 'EmptySelection',
@@ -27,5 +22,7 @@ export function removalHold(view: View, registration: Registration, cluster: Clu
   const isDeleted = registration.metadata.deletionTimestamp ?? cluster.metadata.deletionTimestamp;
   const matchesNone = (): boolean =>
     view.list(fleetClusters.watch, { where: (each) => isWanted(registration, each) }).length === 0;
-  return !isDeleted && !spec?.allowEmpty && matchesNone() ? EMPTY_SELECTION : holdOn(view, spec);
+  return !isDeleted && !spec?.allowEmpty && matchesNone()
+    ? EMPTY_SELECTION
+    : (holdOn(view, spec) ?? dependentsHold(view, registration, cluster));
 }

@@ -1,5 +1,5 @@
 import type { Health } from '../../bundles/health.ts';
-import { newCondition, readiness } from '../../engine/conditions.ts';
+import { findCondition, newCondition, readiness, statusFieldsOf } from '../../engine/conditions.ts';
 import type { LoopContext } from '../../engine/loop.ts';
 import type { Fleet } from './fleet.ts';
 import { ownerOf, sameRevision } from './pairs.ts';
@@ -19,9 +19,10 @@ export interface InstallationResult {
 
 const HEALTH_REASONS = { healthy: 'RolledOut', progressing: 'NotRolledOut', failed: 'Unhealthy' };
 
-type Progress = Pick<
+/** The fields that outlast a reconcile. */
+type Progress = Omit<
   NonNullable<Installation['status']>,
-  'taken' | 'completed' | 'asWritten' | 'renderedFrom' | 'inventory'
+  'phase' | 'soakingSince' | 'conditions' | 'observedGeneration'
 >;
 
 /** A write to this cluster failed in the middle of work on another, which is not to be blamed for it. */
@@ -36,15 +37,20 @@ export class InstallationStatus {
   readonly #ctx: LoopContext;
 
   constructor(fleet: Fleet, ctx: LoopContext, installation: Installation) {
-    const { taken, completed, asWritten, renderedFrom, inventory } = installation.status ?? {};
+    const { phase, soakingSince, ...progress } = statusFieldsOf(installation);
     this.installation = installation;
-    this.progress = { taken, completed, asWritten, renderedFrom, inventory };
+    this.progress = progress;
     this.#fleet = fleet;
     this.#ctx = ctx;
   }
 
   get owner(): string {
     return ownerOf(this.installation);
+  }
+
+  /** As the last write said. */
+  get wasUnhealthy(): boolean {
+    return findCondition(this.installation, 'Healthy')?.reason === HEALTH_REASONS.failed;
   }
 
   /** When the soak of the content that it has taken began, if the last write said that one is under way. */

@@ -1,41 +1,34 @@
-import { checkNotEmptied, renderedFrom } from '../../bundles/emptiness.ts';
-import type { Plan } from '../../bundles/plan.ts';
+import { BundleError } from '../../bundles/errors.ts';
+import { RenderError } from '../../bundles/render.ts';
 import type { Target } from '../../bundles/target.ts';
 import { addFinalizer } from '../../engine/finalizers.ts';
 import type { LoopContext, Reconciler, Requeue } from '../../engine/loop.ts';
 import { SECOND } from '../../kube/clock.ts';
-import { listSome } from '../../kube/wording.ts';
 import { onCluster } from './attempt.ts';
 import { ClusterLimiter } from './cluster-limiter.ts';
-import { checkCopiesNotEmptied } from './copies.ts';
-import { deliver, judge, planFor, soakOf, waiting } from './delivery.ts';
+import { judge, soakOf, waiting } from './delivery.ts';
+import { cycleHold, dependencyHold } from './depends-on.ts';
 import { ensureInstallation } from './ensure-installation.ts';
 import type { Fleet } from './fleet.ts';
-import { type Hold, holdOn } from './holds.ts';
+import { holdOn } from './holds.ts';
 import { type InstallationResult, InstallationStatus } from './installation-status.ts';
-import { neighboursOf } from './neighbours.ts';
+import { Installer, type Pass, type Present } from './installer.ts';
 import {
   FINALIZER,
+  type Hold,
   installationName,
   installations,
   installationWatch,
   isWanted,
   registrationSpecs,
+  revisionOf,
   sameRevision,
-  variablesOf,
 } from './pairs.ts';
-import type { Release, Rendering } from './release.ts';
 import { awaitRemoval, uninstall } from './removal.ts';
-import {
-  type Cluster,
-  fleetClusters,
-  fleetRegistrations,
-  type Installation,
-  type Registration,
-  type RegistrationSpec,
-} from './schema.ts';
+import { isRollbackRequested, ROLLBACK } from './requests.ts';
+import { type Cluster, fleetClusters, type Installation, type Registration } from './schema.ts';
 import { healthOn } from './target-health.ts';
-import { uncorrected, withoutMissingHooks } from './uncorrected.ts';
+import { maxUnavailableOf } from './waves.ts';
 
 const SHORTEST_POLL = SECOND / 4;
 const LONGEST_POLL = 30 * SECOND;
@@ -47,6 +40,8 @@ const TIME_TO_NOTICE = 3 * SECOND;
 
 const AWAITING_TURN: Hold = { reason: 'AwaitingTurn', message: 'a change waits for its turn in the rollout' };
 
+const HELD_BACK: Hold = { reason: 'AwaitingTurn', message: `${ROLLBACK} holds the present content back` };
+
 /** The last time that an installation's objects were all found or made right. Times are `clock.elapsed()`. */
 interface Check {
   /** A new connection may lead to another cluster, or follow an outage. */
@@ -54,17 +49,9 @@ interface Check {
   at: number;
   settledAt: number;
   /** What the next change will correct. */
-  uncorrected: string | undefined;
-}
-
-/** One reconcile of an installation that is wanted, and whose registration can be rendered. */
-interface Pass {
-  ctx: LoopContext;
-  status: InstallationStatus;
-  registration: Registration;
-  spec: RegistrationSpec;
-  release: Release;
-  cluster: Cluster;
+  uncorrected?: string | undefined;
+  /** Only the content that it had was looked at, while newer content waited. */
+  isMeanwhile?: boolean;
 }
 
 /** Applies, repairs, checks and removes one registration's objects on one cluster. */
@@ -105,6 +92,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
   forget(name: string): void {
     this.#checks.delete(name);
     this.#busySince.delete(name);
+    this.#fleet.store.forget(name);
   }
 
   async #keep(ctx: LoopContext, status: InstallationStatus): Promise<InstallationResult | Requeue> {
@@ -114,95 +102,109 @@ export class InstallationReconciler implements Reconciler<Installation> {
     const { registration, cluster } = parents;
     status.installation = await addFinalizer(ctx.client, installations, status.installation, FINALIZER);
 
+    const pass = { fleet: this.#fleet, ctx, status, registration, cluster };
     const loaded = await releases.load(ctx.view, registration);
-    if (!loaded.release) return this.#wait(ctx, status, cluster, loaded.problem);
+    const hold = holdOn(ctx.view, loaded.spec);
+    // A repair must not send a Secret that may no longer leave.
+    if (!loaded.release) return this.#wait(pass, loaded.problem, !hold && loaded.problem.reason !== 'NotExported');
     const { spec, release, changedAt } = loaded;
-    const pass = { ctx, status, registration, spec, release, cluster };
-    const hold = holdOn(ctx.view, spec);
     const given = status.installation.spec.revision;
-    const wanted = release.revisionFor(variablesOf(cluster));
+    const wanted = revisionOf(release, cluster);
+    const isTaken = sameRevision(status.progress.taken, wanted);
+    const blocker = isTaken ? undefined : this.#blockerOf(pass, loaded);
+    if (blocker) return this.#wait(pass, hold ?? blocker, !hold);
     if (sameRevision(given, wanted))
-      return onCluster(this.#fleet, ctx, cluster, (target) => this.#install(pass, target, hold));
+      return onCluster(this.#fleet, ctx, cluster, (target) => this.#install(pass, target, loaded, hold));
 
-    if (given && given.key !== wanted.key && (await this.#hasAlready(pass))) {
+    if (given && given.key !== wanted.key && (await this.#hasAlready(pass, loaded))) {
       const member = { cluster: cluster.metadata.name, installation: status.installation, wanted };
       await ensureInstallation(ctx.client, registration.metadata.name, member, wanted);
       return undefined;
     }
     // Without waves every cluster is about to get its turn, and a write here would only be in the way.
-    if (!hold && spec.rollout?.maxUnavailable === undefined) return undefined;
+    if (!hold && maxUnavailableOf(spec) === undefined) return undefined;
     const patience = changedAt + settings.quietPeriod + TIME_TO_GET_TURN - clock.now();
     if (patience > 0) return { requeueAfterMs: patience };
-    return this.#wait(ctx, status, cluster, hold ?? AWAITING_TURN);
+    return this.#wait(pass, hold ?? AWAITING_TURN, !hold);
   }
 
-  async #install(pass: Pass, target: Target, hold: Hold | undefined): Promise<InstallationResult> {
-    const { clock, settings, events } = this.#fleet;
-    const { status, spec, release, cluster, registration } = pass;
-    const { name } = status.installation.metadata;
-    const revision = release.revisionFor(variablesOf(cluster));
-    let check = this.#checks.get(name);
-    const isTaken = sameRevision(status.progress.taken, revision);
-    if (!isTaken || check?.target !== target || clock.elapsed() - check.at >= settings.resyncPeriod) {
-      this.#checks.delete(name);
-      const { rendering, plan, uncorrected } = await this.#plan(pass, target);
-      if (!spec.allowEmpty) checkNotEmptied(plan, rendering.inputs, status.progress.renderedFrom);
-      if (!spec.allowEmpty && !isTaken) checkCopiesNotEmptied(plan, rendering.copies);
-      if (hold && plan.changes.length > 0) return waiting(hold);
+  /** Why the cluster may not take the present content, even on its turn. */
+  #blockerOf({ ctx: { view }, registration, cluster }: Pass, { release }: Present): Hold | undefined {
+    if (isRollbackRequested(registration, release.revisionFor())) return HELD_BACK;
+    return cycleHold(view, registration) ?? dependencyHold(view, registration, cluster);
+  }
 
-      const subject = { resource: fleetRegistrations.resource, metadata: registration.metadata };
-      if (uncorrected && status.progress.asWritten === undefined)
-        events.warning(subject, 'CorrectionPending', `On cluster ${cluster.metadata.name}, ${uncorrected}`);
-      if (!isTaken && rendering.hooks.length > 0)
-        events.warning(subject, 'HooksLeftOut', `These Helm hooks are not installed: ${listSome(rendering.hooks)}`);
-      status.progress.asWritten = !uncorrected;
-      status.progress.renderedFrom = renderedFrom(rendering.inputs);
-      await deliver(this.#fleet, target, status, plan, revision);
+  async #install(pass: Pass, target: Target, present: Present, hold: Hold | undefined): Promise<InstallationResult> {
+    const { clock, settings } = this.#fleet;
+    const { status, registration, cluster } = pass;
+    const { name } = status.installation.metadata;
+    const installer = new Installer(pass, target);
+    const revision = revisionOf(present.release, cluster);
+    const isTaken = sameRevision(status.progress.taken, revision);
+    let check = this.#checks.get(name);
+    if (!isTaken || !check || check.isMeanwhile || this.#isDue(name, target)) {
+      const proposal = await installer.propose(present).catch(async (error: unknown) => {
+        // New content that cannot go on, or a registry that is down, is no reason to neglect what runs.
+        if (!isTaken && !hold && (error instanceof BundleError || error instanceof RenderError))
+          await this.#repairMeanwhile(pass, target);
+        throw error;
+      });
+      const { plan, uncorrected } = proposal;
+      this.#checks.delete(name);
+      if (hold && plan.changes.length > 0) return waiting(hold);
+      await installer.carryOut(proposal, present);
       const at = clock.elapsed();
       // With no earlier check, knockon may have died just after a change.
       const mayHaveChanged = plan.changes.length > 0 || (isTaken && !check);
       const settledAt = mayHaveChanged ? at + settings.quietPeriod + TIME_TO_NOTICE : (check?.settledAt ?? at);
       this.#checks.set(name, (check = { target, at, settledAt, uncorrected }));
     }
-    const health = await healthOn(target, status.progress.inventory);
-    const timing = { settled: clock.elapsed() >= check.settledAt, soak: soakOf(spec), now: clock.now() };
+    const { inventory, appliedAt, mayRollBack, rolledBack } = status.progress;
+    const health = await healthOn(target, inventory, appliedAt);
+    const timing = {
+      settled: clock.elapsed() >= check.settledAt,
+      soak: soakOf(present.spec, mayRollBack),
+      now: clock.now(),
+    };
     const result = judge(status, health, timing);
+
+    const hasFailed = result.reason === 'Unhealthy' && mayRollBack && present.spec.rollout?.onFailure === 'rollback';
+    const because = hasFailed
+      ? result.message
+      : isRollbackRequested(registration, revision) && `${ROLLBACK} asked for it`;
+    if (because && !rolledBack && !hold && (await installer.rollBack(because))) {
+      this.#checks.delete(name);
+      return this.#install(pass, target, present, hold);
+    }
     return check.uncorrected ? { ...result, message: `${result.message}; ${check.uncorrected}` } : result;
   }
 
-  /** What it takes to give the cluster the present content. */
-  async #plan(
-    { ctx, status, release, cluster }: Pass,
-    target: Target,
-  ): Promise<{ rendering: Rendering; plan: Plan; uncorrected?: string }> {
-    const variables = variablesOf(cluster);
-    const neighbours = neighboursOf(this.#fleet, ctx.view, status.installation, cluster);
-    const { taken, asWritten } = status.progress;
-    const wanted = release.revisionFor(variables);
-    const isTaken = sameRevision(taken, wanted);
-    // Under a lost key, only the cluster can tell whether the content is still the one that was taken.
-    const earlier =
-      taken && !asWritten && (isTaken || taken.key !== wanted.key) && (await uncorrected(release, variables));
-    if (earlier) {
-      const plan = withoutMissingHooks(await planFor(target, status, earlier.rendering, neighbours));
-      if (isTaken || plan.changes.length === 0)
-        return { rendering: earlier.rendering, plan, uncorrected: earlier.message };
-    }
-    const rendering = await release.renderFor(variables);
-    return { rendering, plan: await planFor(target, status, rendering, neighbours) };
+  #wait(pass: Pass, hold: Hold, mayRepair: boolean): Promise<InstallationResult> {
+    const { ctx, status, cluster } = pass;
+    return onCluster(this.#fleet, ctx, cluster, async (target) => {
+      if (mayRepair) await this.#repairMeanwhile(pass, target);
+      const { taken, inventory, appliedAt } = status.progress;
+      return waiting(hold, taken && (await healthOn(target, inventory, appliedAt)));
+    });
   }
 
-  /** The old content is not kept, so it cannot be repaired meanwhile. Its health can still be checked. */
-  #wait(ctx: LoopContext, status: InstallationStatus, cluster: Cluster, hold: Hold): Promise<InstallationResult> {
-    return onCluster(this.#fleet, ctx, cluster, async (target) =>
-      waiting(hold, status.progress.taken && (await healthOn(target, status.progress.inventory))),
-    );
+  async #repairMeanwhile(pass: Pass, target: Target): Promise<void> {
+    const { name } = pass.status.installation.metadata;
+    if (!this.#isDue(name, target)) return;
+    await new Installer(pass, target).repairMeanwhile();
+    const at = this.#fleet.clock.elapsed();
+    this.#checks.set(name, { target, at, settledAt: at, isMeanwhile: true });
+  }
+
+  #isDue(name: string, target: Target): boolean {
+    const check = this.#checks.get(name);
+    return check?.target !== target || this.#fleet.clock.elapsed() - check.at >= this.#fleet.settings.resyncPeriod;
   }
 
   /** Hashes made under a lost key say nothing, so the cluster is asked. If it has the content, no turn is needed. */
-  async #hasAlready(pass: Pass): Promise<boolean> {
+  async #hasAlready(pass: Pass, present: Present): Promise<boolean> {
     const same = await onCluster(this.#fleet, pass.ctx, pass.cluster, async (target) => {
-      const { plan } = await this.#plan(pass, target);
+      const { plan } = await new Installer(pass, target).propose(present);
       return plan.changes.length === 0;
     });
     return same === true;

@@ -1,6 +1,6 @@
 import { findCondition } from '../../engine/conditions.ts';
 import type { View } from '../../engine/view.ts';
-import { childrenTerm, installationName, installationWatch, isWanted, variablesOf } from './pairs.ts';
+import { childrenTerm, installationName, installationWatch, isWanted, revisionOf } from './pairs.ts';
 import type { LoadResult } from './release-loader.ts';
 import { type Cluster, fleetClusters, type Installation, type Registration } from './schema.ts';
 import type { Leaver, Member } from './waves.ts';
@@ -16,7 +16,7 @@ export function membersOf(view: View, registration: Registration, { spec, releas
   return view.list(fleetClusters.watch, { where: (cluster) => isWanted(registration, cluster) }).map((cluster) => ({
     cluster: cluster.metadata.name,
     reachable: isReachable(cluster),
-    wanted: release?.revisionFor(variablesOf(cluster)),
+    wanted: release && revisionOf(release, cluster),
     installation: byName.get(installationName(registration.metadata.name, cluster.metadata.name)),
   }));
 }

@@ -1,28 +1,44 @@
 // An object that moves from one installation to another on the same cluster is handed over, and never deleted on the
 // way. That covers a manifest that moves between registrations, and a registration or FleetCluster that is renamed.
+import { BundleError } from '../../bundles/errors.ts';
 import { groupKindOf, type InventoryEntry } from '../../bundles/inventory.ts';
 import type { Neighbours } from '../../bundles/plan.ts';
 import { RenderError } from '../../bundles/render.ts';
-import type { View } from '../../engine/view.ts';
+import type { Target } from '../../bundles/target.ts';
+import type { LoopContext } from '../../engine/loop.ts';
+import { type Content, objectsOf } from './content.ts';
 import type { Fleet } from './fleet.ts';
 import { removalHold } from './holds.ts';
 import { installationName, installationWatch, isWanted, ownerOf, registrationSpecs, variablesOf } from './pairs.ts';
-import type { Release } from './release.ts';
+import type { Release, Rendering } from './release.ts';
+import { contentFor } from './rendering.ts';
 import { type Cluster, fleetClusters, type Installation, type Registration } from './schema.ts';
 
-/** For each release and cluster hash, what it ships, as `groupKind name` with the namespaces. Undefined if it has a fault. */
-type Shipped = Map<string, string[]> | undefined;
-const shippedBy = new WeakMap<Release, Map<string, Promise<Shipped>>>();
+/** What a release ships: by `groupKind name`, the namespaces. */
+type Shipped = Map<string, string[]>;
+/** By release and cluster hash. */
+const shippedBy = new WeakMap<Release, Map<string, Shipped>>();
 
-export function neighboursOf({ releases }: Fleet, view: View, own: Installation, cluster: Cluster): Neighbours {
+export function neighboursOf(
+  fleet: Fleet,
+  ctx: LoopContext,
+  { installation: own, cluster, target }: { installation: Installation; cluster: Cluster; target: Target },
+): Neighbours {
+  const { view } = ctx;
   /** Undefined if that cannot be told. */
   const ships = async (
     registration: Registration,
     on: Cluster,
     entry: InventoryEntry,
   ): Promise<boolean | undefined> => {
-    const { release } = await releases.load(view, registration);
-    const shipped = release && (await shippedOn(release, on));
+    const { release } = await fleet.releases.load(view, registration);
+    const shipped =
+      release &&
+      (await shippedOn(
+        release,
+        on,
+        async (rendering) => (await contentFor(fleet, ctx, { registration, target }, rendering)).content,
+      ));
     if (!shipped) return undefined;
     const namespaces = shipped.get(`${groupKindOf(entry)} ${entry.name}`);
     return namespaces !== undefined && (entry.namespace === undefined || namespaces.includes(entry.namespace));
@@ -53,25 +69,26 @@ export function neighboursOf({ releases }: Fleet, view: View, own: Installation,
   };
 }
 
-function shippedOn(release: Release, cluster: Cluster): Promise<Shipped> {
-  const byCluster = shippedBy.get(release) ?? new Map<string, Promise<Shipped>>();
-  const { clusterHash } = release.revisionFor(variablesOf(cluster));
-  const shipped = byCluster.get(clusterHash) ?? findShipped(release, cluster);
-  shippedBy.set(release, byCluster.set(clusterHash, shipped));
-  return shipped;
-}
-
-async function findShipped(release: Release, cluster: Cluster): Promise<Shipped> {
+/** Undefined if the release cannot be rendered. */
+async function shippedOn(
+  release: Release,
+  cluster: Cluster,
+  complete: (rendering: Rendering) => Promise<Content>,
+): Promise<Shipped | undefined> {
+  const byCluster = shippedBy.get(release) ?? new Map<string, Shipped>();
+  const { clusterHash } = release.revisionFor(variablesOf(cluster), cluster.status?.version);
+  if (byCluster.has(clusterHash)) return byCluster.get(clusterHash);
   try {
-    const { objects, namespace = 'default' } = await release.renderFor(variablesOf(cluster));
-    const shipped = new Map<string, string[]>();
-    for (const object of objects) {
+    const content = await complete(await release.renderFor(variablesOf(cluster)));
+    const shipped: Shipped = new Map();
+    for (const object of objectsOf(content)) {
       const key = `${groupKindOf(object)} ${object.metadata.name}`;
-      shipped.set(key, [...(shipped.get(key) ?? []), object.metadata.namespace || namespace]);
+      shipped.set(key, [...(shipped.get(key) ?? []), object.metadata.namespace || (content.namespace ?? 'default')]);
     }
+    shippedBy.set(release, byCluster.set(clusterHash, shipped));
     return shipped;
   } catch (error) {
-    if (error instanceof RenderError) return undefined;
+    if (error instanceof RenderError || error instanceof BundleError) return undefined;
     throw error;
   }
 }

@@ -1,8 +1,11 @@
 import { createHash } from 'node:crypto';
 import { trimmedWatchOf, watchOf } from '../../engine/view.ts';
+import { sameJson } from '../../kube/json.ts';
 import { cutName } from '../../kube/objects.ts';
 import type { Resource } from '../../kube/resources.ts';
 import { matchesSelector } from '../../kube/selectors.ts';
+import type { Release } from './release.ts';
+import { requestsOn } from './requests.ts';
 import {
   type Cluster,
   fleetClusters,
@@ -14,6 +17,12 @@ import {
 } from './schema.ts';
 
 export const FINALIZER = 'knockon.dev/fleet';
+
+/** Why a cluster is not given a turn. */
+export interface Hold {
+  reason: string;
+  message: string;
+}
 
 export type Parent = 'registration' | 'cluster';
 
@@ -31,11 +40,11 @@ export const installationWatch = watchOf(installations, {
  * and would wake all the others.
  */
 export const registrationSpecs = trimmedWatchOf<Registration, Registration>(fleetRegistrations.resource, {
-  trim({ metadata: { name, uid, resourceVersion, generation, deletionTimestamp }, spec }, previous) {
-    const before = previous?.metadata;
-    if (previous && before?.generation === generation && before?.deletionTimestamp === deletionTimestamp)
-      return previous;
-    return { metadata: { name, uid, resourceVersion, generation, deletionTimestamp }, spec };
+  trim(object, previous) {
+    const { name, uid, resourceVersion, generation, deletionTimestamp } = object.metadata;
+    const metadata = { name, uid, generation, deletionTimestamp, annotations: requestsOn(object) };
+    if (previous && sameJson({ ...previous.metadata, resourceVersion: undefined }, metadata)) return previous;
+    return { metadata: { ...metadata, resourceVersion }, spec: object.spec };
   },
 });
 
@@ -55,6 +64,10 @@ export function ownerOf({ metadata }: Installation): string {
 
 export function variablesOf(cluster: Cluster): Record<string, string> | undefined {
   return fleetClusters.parseSpec(cluster).spec?.variables;
+}
+
+export function revisionOf(release: Release, cluster: Cluster): Revision {
+  return release.revisionFor(variablesOf(cluster), cluster.status?.version);
 }
 
 /** A name can be longer than a label's value. */

@@ -1,19 +1,29 @@
-import { readiness } from '../../engine/conditions.ts';
+import { RECEIVER_ANNOTATION } from '../../delivery/notifications/receivers.ts';
+import { readiness, statusFieldsOf } from '../../engine/conditions.ts';
+import type { ConditionUpdate } from '../../engine/types.ts';
 import { hasFinalizer } from '../../engine/finalizers.ts';
 import { SECOND } from '../../kube/clock.ts';
 import { ApiError } from '../../kube/errors.ts';
+import { parseSourceName, sourceName } from '../../sources/reference.ts';
 import type { DependentContext, DependentLoop, Reconciled } from '../dependent-loop.ts';
+import type { RemoteChart } from './charts/chart.ts';
+import { packageName } from './charts/charts.ts';
+import { cycleHold, dependencyHold } from './depends-on.ts';
 import { ensureInstallation } from './ensure-installation.ts';
 import { type Fleet, installationsLeft } from './fleet.ts';
-import { EMPTY_SELECTION, type Hold, holdOn, removalHold } from './holds.ts';
+import { advanceHistory } from './history.ts';
+import { EMPTY_SELECTION, holdOn, removalHold } from './holds.ts';
 import { childrenOf, leaversOf, membersOf } from './members.ts';
-import { FINALIZER, installations } from './pairs.ts';
+import { FINALIZER, type Hold, installations } from './pairs.ts';
 import type { LoadResult } from './release-loader.ts';
-import { fleetClusters, fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
+import { isRollbackRequested, ROLLBACK_REQUESTED } from './requests.ts';
+import { fleetClusters, fleetRegistrations, type Registration, type RegistrationSpec, type Rollout } from './schema.ts';
 import { registrationStatus } from './statuses.ts';
 import { countStates, removing, summarise } from './summary.ts';
 import {
+  isBeginningTurn,
   type Leaver,
+  maxUnavailableOf,
   type Member,
   planRemovals,
   planWave,
@@ -41,7 +51,7 @@ interface Waits {
 
 /** Keeps one installation for each cluster that a registration selects, and gives out the turns to change and to leave. */
 export function registrationLoop(fleet: Fleet): DependentLoop<RegistrationSpec, Status> {
-  const { clock, releases, markers } = fleet;
+  const { clock, releases, markers, store } = fleet;
   const waitsByName = new Map<string, Waits>();
   const resting = async <T>(
     { view, object }: RegistrationContext,
@@ -62,12 +72,22 @@ export function registrationLoop(fleet: Fleet): DependentLoop<RegistrationSpec, 
       await markers.registration.ensure(ctx.client, ctx.object);
       // Read before resting, since a source that no reconcile has read is forgotten.
       const loaded = await releases.load(ctx.view, ctx.object);
-      return resting(ctx, (waits) => rollOut(ctx, loaded, waits));
+      return resting(ctx, async (waits) => {
+        const reconciled = await rollOut(ctx, loaded, waits);
+        // Without a release nobody knows which downloads are needed. A turn stores its content before its status names it.
+        if (loaded.release && !fleet.settings.dryRun && !membersOf(ctx.view, ctx.object, loaded).some(isBeginningTurn))
+          await store.collect(ctx, ctx.object, secretsNeeded(ctx, loaded.downloads));
+        return reconciled;
+      });
     },
     finalize: (ctx) =>
       resting(ctx, async (waits) => {
         const left = await installationsLeft(ctx, 'registration', ctx.object.metadata.name);
-        if (left.length === 0) return void (await markers.registration.drop(ctx.client, ctx.object));
+        if (left.length === 0) {
+          await store.collect(ctx, ctx.object, new Set());
+          await markers.registration.drop(ctx.client, ctx.object);
+          return undefined;
+        }
         const { untilDue } = await removeSome(ctx, [], leaversOf(ctx.view, ctx.object), waits);
         // One that came and went while the watch was broken would wake nobody.
         return { status: { conditions: removing(left) }, requeueAfterMs: Math.min(untilDue, 30 * SECOND) };
@@ -82,12 +102,17 @@ export function registrationLoop(fleet: Fleet): DependentLoop<RegistrationSpec, 
 
 async function rollOut(ctx: RegistrationContext, loaded: LoadResult, waits: Waits): Promise<Reconciled<Status>> {
   const { settings, deliveries } = ctx.runtime;
-  const { spec, release, problem } = loaded;
-  const members = membersOf(ctx.view, ctx.object, loaded);
+  const { spec, release } = loaded;
+  const problem = loaded.problem ?? cycleHold(ctx.view, ctx.object);
+  const members = membersOf(ctx.view, ctx.object, loaded).map((member) => {
+    const cluster = ctx.view.get(fleetClusters.watch, { name: member.cluster });
+    return { ...member, isBlocked: cluster && dependencyHold(ctx.view, ctx.object, cluster) !== undefined };
+  });
   const leavers = leaversOf(ctx.view, ctx.object);
-  const hold = holdOn(ctx.view, spec);
+  const isTakenBack = release && isRollbackRequested(ctx.object, release.revisionFor());
+  const hold = holdOn(ctx.view, spec) ?? (isTakenBack ? ROLLBACK_REQUESTED : undefined);
   const untilQuiet = release ? ctx.quietPeriodLeft(String(loaded.changedAt), loaded.changedAt) : 0;
-  const turns = release && !hold && untilQuiet <= 0 ? planWave(members, placesFor(ctx, members, leavers)) : undefined;
+  const turns = !problem && !hold && untilQuiet <= 0 ? planWave(members, placesFor(ctx, members, leavers)) : undefined;
   if (settings.dryRun && turns?.size) deliveries.count(fleetRegistrations.kind, 're-install', 'dry-run');
 
   const retry = await ensureAll(ctx, members, turns);
@@ -97,11 +122,57 @@ async function rollOut(ctx: RegistrationContext, loaded: LoadResult, waits: Wait
     ? readiness('stalled', problem.reason, problem.message)
     : summarise(members, leaving, removal.hold ?? hold);
   const requeueAfterMs = Math.min(untilQuiet || Infinity, removal.untilDue);
-  return { status: { clusters: countStates(members), conditions }, retry, requeueAfterMs };
+  const { past, ended } = historyAfter(ctx, loaded, members, conditions[0]);
+  await ctx.writeStatus({ ...past, clusters: countStates(members), conditions });
+  if (ended) tell(ctx, ended, conditions[0]);
+  return { retry, requeueAfterMs };
+}
+
+function historyAfter(
+  { object, runtime }: RegistrationContext,
+  loaded: LoadResult,
+  members: Member[],
+  ready: ConditionUpdate | undefined,
+): ReturnType<typeof advanceHistory> {
+  const { clusters, ...before } = statusFieldsOf(object);
+  if (!loaded.release) return { past: before, ended: undefined };
+  const { key, registrationHash: revision } = loaded.release.revisionFor();
+  const hasBegun = members.some(({ installation }) => installation?.spec.revision?.registrationHash === revision);
+  return advanceHistory(before, { revision, key, inputs: loaded.inputs, hasBegun, ready, now: runtime.clock.now() });
+}
+
+function tell(
+  { object: { metadata }, runtime }: RegistrationContext,
+  { outcome, changed }: Rollout,
+  ready: ConditionUpdate | undefined,
+): void {
+  const causes = changed.flatMap((name) => {
+    const source = parseSourceName(name, runtime.settings.operatorNamespace);
+    return source ? { source: sourceName(source) } : [];
+  });
+  const subject = { resource: fleetRegistrations.resource, metadata };
+  const told = { subject, causes, receiver: metadata.annotations?.[RECEIVER_ANNOTATION] };
+  if (outcome === 'Delivered') runtime.notifier.tell({ ...told, outcome: 'delivered' });
+  else
+    runtime.notifier.tell({
+      ...told,
+      outcome: outcome === 'Failed' ? 'failed' : 'rolled-back',
+      reason: ready?.reason,
+      message: ready?.message,
+    });
+}
+
+function secretsNeeded({ view, object }: RegistrationContext, downloads: RemoteChart[]): Set<string | undefined> {
+  const given = childrenOf(view, object).flatMap(({ status }) => [
+    status?.content,
+    status?.lastGood,
+    status?.rolledBack?.from,
+  ]);
+  return new Set([...given, ...downloads.map((chart) => packageName(object, chart))]);
 }
 
 function placesFor({ object }: RegistrationContext, members: Member[], leavers: Leaver[]): number {
-  const { maxUnavailable } = fleetRegistrations.parseSpec(object).spec?.rollout ?? {};
+  const maxUnavailable = maxUnavailableOf(fleetRegistrations.parseSpec(object).spec);
   return waveSize(maxUnavailable, members.length + leavers.length) - removalsUnderWay(leavers);
 }
 

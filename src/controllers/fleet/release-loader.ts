@@ -1,13 +1,17 @@
 import { RenderError } from '../../bundles/render.ts';
 import type { View } from '../../engine/view.ts';
+import { canonicalJson } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { SourceContent } from '../../sources/content.ts';
 import { KEY_SECRET } from '../../sources/key.ts';
 import { sourceMetadata } from '../../sources/metadata.ts';
-import type { Reference, SourceKind } from '../../sources/reference.ts';
+import { countsKey, type Reference, type SourceKind, sourceName } from '../../sources/reference.ts';
 import type { SourceReader } from '../../sources/sources.ts';
+import type { RemoteChart } from './charts/chart.ts';
+import { chartsOf } from './charts/ingredients.ts';
 import { registrationReferences } from './references.ts';
 import { type Ingredients, Release } from './release.ts';
+import { DELIVER, requestsOn } from './requests.ts';
 import { fleetRegistrations, type Registration, type RegistrationSpec } from './schema.ts';
 
 const EXPORT_LABEL = 'knockon.dev/export';
@@ -24,6 +28,10 @@ export type LoadResult =
       release: Release;
       /** When a change to one of its sources was last seen. */
       changedAt: number;
+      /** A keyed digest of each source, by its name, and of the spec. */
+      inputs: Record<string, string>;
+      /** The charts that are downloaded. */
+      downloads: RemoteChart[];
       problem?: undefined;
     }
   | { spec?: RegistrationSpec; release?: undefined; problem: LoadFailure };
@@ -55,14 +63,16 @@ export class ReleaseLoader {
     if (problems[0])
       return { spec, problem: { ...problems[0], message: problems.map(({ message }) => message).join('; ') } };
 
+    const request = requestsOn(registration)[DELIVER];
     const versions = [
+      request,
       uid,
       generation,
       ...[...contents.values()].map(({ metadata }) => metadata.resourceVersion),
     ].join();
     const built = this.#built.get(name);
     if (built?.versions === versions) return built.loaded;
-    const loaded = this.#build(name, spec, contents);
+    const loaded = this.#build(name, spec, contents, request);
     this.#built.set(name, { versions, loaded });
     return loaded;
   }
@@ -87,7 +97,7 @@ export class ReleaseLoader {
     return { reason: 'NotExported', message: `${named} ${fix}` };
   }
 
-  #build(name: string, spec: RegistrationSpec, contents: Map<string, SourceContent>): LoadResult {
+  #build(name: string, spec: RegistrationSpec, contents: Map<string, SourceContent>, request?: string): LoadResult {
     const contentOf = (kind: SourceKind, source: string): SourceContent =>
       contents.get(`${kind}/${source}`) as SourceContent;
     const copies: Ingredients['copies'] = [];
@@ -95,24 +105,34 @@ export class ReleaseLoader {
       const content = contentOf(copy.kind, copy.name);
       copies.push({ ...copy, ...content.shape, data: content.data });
     }
-    const manifests = (spec.manifests ?? []).map((entry) => ({
-      ...entry,
-      data: contentOf('ConfigMap', entry.configMap).data,
-    }));
+    const manifests = (spec.manifests ?? []).flatMap(({ configMap, substitute }) =>
+      configMap ? { configMap, substitute, data: contentOf('ConfigMap', configMap).data } : [],
+    );
     const variables = spec.configSecret ? contentOf('Secret', spec.configSecret.name).data : new Map<string, Buffer>();
     const changedAt = Math.max(0, ...[...contents.values()].map(({ state }) => state.seenAt ?? 0));
+    const { key } = this.#sources;
+    const { targetNamespace } = spec;
+    const inputs: Record<string, string> = {
+      spec: key.digest(
+        'fleet spec',
+        name,
+        canonicalJson([spec.manifests, spec.copy, spec.configSecret, targetNamespace]),
+      ),
+    };
+    if (request) inputs[DELIVER] = key.digest('fleet request', request);
+    for (const reference of registrationReferences(spec, this.#namespace)) {
+      const { source } = reference;
+      const digests = [...contentOf(source.kind, source.name).state.digests].filter(([each]) =>
+        countsKey(reference, each),
+      );
+      const shown = sourceName(source, this.#namespace);
+      inputs[shown] = key.digest(inputs[shown] ?? '', ...digests.sort().flat());
+    }
     try {
-      return {
-        spec,
-        release: new Release(this.#sources.key, {
-          name,
-          manifests,
-          variables,
-          copies,
-          targetNamespace: spec.targetNamespace,
-        }),
-        changedAt,
-      };
+      const charts = chartsOf(name, spec, (kind, source) => contentOf(kind, source).data);
+      const release = new Release(key, { name, manifests, variables, copies, charts, targetNamespace, request });
+      const downloads = charts.flatMap(({ origin }) => (Buffer.isBuffer(origin) ? [] : origin));
+      return { spec, release, changedAt, inputs, downloads };
     } catch (error) {
       if (!(error instanceof RenderError)) throw error;
       return { spec, problem: { reason: 'InvalidManifests', message: error.message } };

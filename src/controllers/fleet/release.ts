@@ -1,11 +1,13 @@
 import type { Input } from '../../bundles/emptiness.ts';
-import { fillInManifests, fillInText, variablesIn } from '../../bundles/fill-in.ts';
+import { fillInManifests, fillInText, textsIn, variablesIn } from '../../bundles/fill-in.ts';
 import { hookOf } from '../../bundles/helm-hooks.ts';
 import { describeEntry, entryOf } from '../../bundles/inventory.ts';
 import { parseInSteps, RenderError } from '../../bundles/render.ts';
+import { canonicalJson, type JsonObject } from '../../kube/json.ts';
 import { isDnsLabel, type Manifest } from '../../kube/objects.ts';
 import type { SourceData } from '../../sources/content.ts';
 import type { DigestKey } from '../../sources/key.ts';
+import { type Chart, type ChartRequest, mergeValues, originDigest, ownValues, valuesIn } from './charts/chart.ts';
 import { type CopySource, copyOf } from './copies.ts';
 import type { Revision } from './schema.ts';
 
@@ -15,11 +17,16 @@ export interface Ingredients {
   manifests: { configMap: string; substitute?: boolean | undefined; data: SourceData }[];
   variables: SourceData;
   copies: CopySource[];
+  charts?: Chart[];
   targetNamespace?: string | undefined;
+  /** The value of the annotation that asks for a delivery. */
+  request?: string | undefined;
 }
 
 export interface Rendering {
   objects: Manifest[];
+  /** What Helm has yet to render. */
+  charts: ChartRequest[];
   /** For the objects that name none. */
   namespace: string | undefined;
   /** Those of the objects that come from `spec.copy`. */
@@ -59,11 +66,17 @@ export class Release {
 
   /** Throws a `RenderError` if a variable is written wrongly. */
   constructor(key: DigestKey, ingredients: Ingredients) {
-    const { name, manifests, variables, copies, targetNamespace } = ingredients;
+    const { name, manifests, variables, copies, charts = [], targetNamespace, request } = ingredients;
     const texts = textsOf(manifests);
     const templates = [
       ...texts.filter(({ substitute }) => substitute),
       ...copies.map(({ toNamespace }) => ({ place: 'spec.copy', text: toNamespace })),
+      ...charts
+        .filter(({ substitute }) => substitute)
+        .flatMap(({ field, valueFiles, values }) => [
+          ...valueFiles,
+          ...textsIn(values).map((text) => ({ place: `${field}.values`, text })),
+        ]),
       { place: 'spec.targetNamespace', text: targetNamespace ?? '' },
     ];
     const used = templates.flatMap(({ place, text }) => at(place, () => variablesIn(text)));
@@ -77,6 +90,17 @@ export class Release {
     const settings = [
       ...(targetNamespace === undefined ? [] : [`targetNamespace ${targetNamespace}`]),
       ...texts.flatMap(({ substitute }, index) => (substitute ? [] : `verbatim ${index}`)),
+      ...charts.map(({ origin, releaseName, skipHooks, substitute, valueFiles, values }) =>
+        canonicalJson([
+          originDigest(origin),
+          releaseName,
+          skipHooks,
+          substitute,
+          valueFiles.map(({ text }) => text),
+          values,
+        ]),
+      ),
+      ...(request === undefined ? [] : [`request ${request}`]),
     ];
     this.#hash = key.digest(
       'fleet registration',
@@ -88,8 +112,10 @@ export class Release {
     );
   }
 
-  revisionFor(clusterVariables: Variables = {}): Revision {
-    const clusterHash = this.#key.digest('fleet cluster', ...this.#usedOf(clusterVariables).flat());
+  /** A chart may render otherwise for another minor version of Kubernetes, so with one that counts too. */
+  revisionFor(clusterVariables: Variables = {}, clusterVersion = ''): Revision {
+    const minor = this.#ingredients.charts?.length ? [clusterVersion.split('.', 2).join('.')] : [];
+    const clusterHash = this.#key.digest('fleet cluster', ...this.#usedOf(clusterVariables).flat(), ...minor);
     return { key: this.#key.id, registrationHash: this.#hash, clusterHash };
   }
 
@@ -128,15 +154,43 @@ export class Release {
       const isEmpty = keys.every((key) => key.isEmpty);
       inputs.push({ name: `ConfigMap ${source.configMap}`, isEmpty }, ...(isEmpty ? [] : keys));
     }
+    const charts: ChartRequest[] = [];
+    for (const chart of this.#ingredients.charts ?? []) {
+      const { values, files } = await valuesFor(chart, variables);
+      charts.push({ ...chart, values, namespace: namespace ?? 'default' });
+      inputs.push(...files);
+    }
     const all = rendered.flat();
     const hooks = all.filter((object) => rules.isLeftOut(object)).map((hook) => describeEntry(entryOf(hook)));
     const objects = [...copies, ...all.filter((object) => !rules.isLeftOut(object))];
-    return { objects, namespace, copies, inputs, hooks };
+    return { objects, charts, namespace, copies, inputs, hooks };
   }
 
   #usedOf(variables: Variables): [string, string][] {
     return this.#used.flatMap((name) => (Object.hasOwn(variables, name) ? [[name, variables[name] ?? '']] : []));
   }
+}
+
+async function valuesFor(
+  chart: Chart,
+  variables: ReadonlyMap<string, string>,
+): Promise<{ values: JsonObject; files: Input[] }> {
+  const files: Input[] = [];
+  let values: JsonObject = {};
+  for (const { place, text } of chart.valueFiles) {
+    const found = await valuesIn(text, chart.substitute ? variables : undefined).catch((error: unknown) =>
+      failAt(place, error),
+    );
+    files.push({ name: place, isEmpty: !found, holds: 'values' });
+    values = mergeValues(values, found ?? {});
+  }
+  return {
+    values: mergeValues(
+      values,
+      at(`${chart.field}.values`, () => ownValues(chart, variables)),
+    ),
+    files,
+  };
 }
 
 function textsOf(manifests: Ingredients['manifests']): { place: string; text: string; substitute: boolean }[] {

@@ -2,6 +2,7 @@
 // registration gives. Only one that has nothing to remove deletes itself.
 import { describeEntry } from '../../bundles/inventory.ts';
 import { describeRemoved, removeBundle, type Spares } from '../../bundles/remove.ts';
+import type { Target } from '../../bundles/target.ts';
 import { removeFinalizer } from '../../engine/finalizers.ts';
 import type { LoopContext } from '../../engine/loop.ts';
 import { formatTime, type KubeObject } from '../../kube/objects.ts';
@@ -9,12 +10,13 @@ import { listSome } from '../../kube/wording.ts';
 import { onCluster } from './attempt.ts';
 import { soakOf, waiting } from './delivery.ts';
 import type { Fleet } from './fleet.ts';
-import { type Hold, holdOn, removalHold } from './holds.ts';
+import { holdOn, removalHold } from './holds.ts';
 import type { InstallationResult, InstallationStatus } from './installation-status.ts';
 import { leaversOf } from './members.ts';
 import { neighboursOf } from './neighbours.ts';
-import { FINALIZER, installationName, installations, isWanted, registrationSpecs } from './pairs.ts';
+import { FINALIZER, type Hold, installationName, installations, isWanted, registrationSpecs } from './pairs.ts';
 import { type Cluster, fleetClusters, fleetRegistrations, type Installation, type Registration } from './schema.ts';
+import { maxUnavailableOf } from './waves.ts';
 
 const ABANDON = 'knockon.dev/abandon';
 
@@ -54,6 +56,7 @@ export async function uninstall(
 ): Promise<InstallationResult | undefined> {
   const { installation } = status;
   const fate = await fateOf(fleet, ctx, installation);
+  fleet.store.forget(installation.metadata.name);
   const hasObjects = Boolean(status.progress.inventory?.length);
   let verdict: InstallationResult | undefined;
   if (fate.is === 'removed') {
@@ -96,8 +99,10 @@ async function remove(
   const { registration, cluster } = fate;
   const hold = removalHold(ctx.view, registration, cluster);
   if (hold) return { phase: 'Removing', ...hold };
-  const neighbours = neighboursOf(fleet, ctx.view, status.installation, cluster);
-  const verdict = await takeOff(fleet, ctx, status, fate, (entry) => neighbours.wants(entry));
+  const verdict = await takeOff(fleet, ctx, status, fate, (target) => {
+    const neighbours = neighboursOf(fleet, ctx, { installation: status.installation, cluster, target });
+    return (entry) => neighbours.wants(entry);
+  });
   return verdict && withWayOut(verdict, cluster);
 }
 
@@ -110,7 +115,7 @@ async function orphan(
 ): Promise<InstallationResult | undefined> {
   const paused = holdOn(ctx.view, undefined);
   if (paused) return { phase: 'Removing', ...paused };
-  const verdict = await takeOff(fleet, ctx, status, fate, () => true);
+  const verdict = await takeOff(fleet, ctx, status, fate, () => () => true);
   if (verdict?.phase !== 'Unreachable') return verdict;
   warnAbandoned(fleet, status.installation);
   return undefined;
@@ -121,10 +126,10 @@ function takeOff(
   ctx: LoopContext,
   status: InstallationStatus,
   { registration, cluster }: { registration: Registration | undefined; cluster: Cluster },
-  spares: Spares,
+  sparesOn: (target: Target) => Spares,
 ): Promise<InstallationResult | undefined> {
   return onCluster(fleet, ctx, cluster, async (target): Promise<InstallationResult | undefined> => {
-    const removed = await removeBundle(target, status.owner, status.progress.inventory, spares);
+    const removed = await removeBundle(target, status.owner, status.progress.inventory, sparesOn(target));
     const done = describeRemoved(removed);
     const subject = registration
       ? { resource: fleetRegistrations.resource, metadata: registration.metadata }
@@ -147,7 +152,7 @@ function soak(
   since: number | undefined,
 ): InstallationResult | undefined {
   const { spec } = fleetRegistrations.parseSpec(registration);
-  if (since === undefined || spec?.rollout?.maxUnavailable === undefined) return undefined;
+  if (since === undefined || !spec || maxUnavailableOf(spec) === undefined) return undefined;
   const until = since + soakOf(spec);
   if (clock.now() >= until) return undefined;
   if (leaversOf(view, registration).every(({ installation }) => installation.metadata.deletionTimestamp))

@@ -4,6 +4,7 @@ import { inventorySchema } from '../../bundles/inventory.ts';
 import type { CustomKind, CustomObject } from '../../engine/custom-kind.ts';
 import { labelSelectorSchema } from '../../engine/label-selector.ts';
 import { defineOwnKind, intOrString, withRules } from '../schema-parts.ts';
+import { chartSchema } from './charts/schema.ts';
 
 const objectName = (description: string): z.ZodString => z.string().min(1).max(253).describe(description);
 const count = (description: string): z.ZodInt => z.int().describe(description);
@@ -38,6 +39,22 @@ const copySchema = z.object({
   toNamespace: objectName('Where the copy goes. It may hold variables.'),
 });
 
+const manifestsSchema = withRules(
+  z.object({
+    configMap: objectName("A ConfigMap in knockon's namespace. Every key is read, sorted.").optional(),
+    helm: chartSchema.optional(),
+    substitute: z.boolean().optional().describe('With false, ${NAME} and $${ stay as they are. Default: true.'),
+  }),
+  { rule: 'has(self.configMap) != has(self.helm)', message: 'set one of configMap and helm' },
+);
+
+const rolloutSchema = z.object({
+  revision: z.string().describe('Names the content.'),
+  startedAt: z.string().describe('When the first cluster was given it.'),
+  changed: z.array(z.string()).describe('The sources that differ from the rollout before, and "spec".'),
+  outcome: z.enum(['UnderWay', 'Delivered', 'Failed', 'RolledBack', 'Superseded']).describe('How it has ended.'),
+});
+
 const countsSchema = z.object({
   total: count('Clusters that match.'),
   current: count('Clusters that have the present content, and are healthy.'),
@@ -53,16 +70,7 @@ export const fleetRegistrations = defineOwnKind({
   scope: 'Cluster',
   description: 'A bundle of manifests, Secrets and ConfigMaps to keep current on many clusters.',
   spec: z.object({
-    manifests: z
-      .array(
-        z.object({
-          configMap: objectName("A ConfigMap in knockon's namespace. Every key is read, sorted."),
-          substitute: z.boolean().optional().describe('With false, ${NAME} and $${ stay as they are. Default: true.'),
-        }),
-      )
-      .max(100)
-      .optional()
-      .describe('What to install.'),
+    manifests: z.array(manifestsSchema).max(100).optional().describe('What to install.'),
     targetNamespace: objectName(
       'For objects that name no namespace. It may hold variables. Default: default.',
     ).optional(),
@@ -75,12 +83,18 @@ export const fleetRegistrations = defineOwnKind({
     rollout: z
       .object({
         maxUnavailable: withRules(
-          intOrString('How many clusters take a change at once: a count, or a percentage such as 25%. Default: all.'),
+          intOrString(
+            'How many clusters take a change at once: a count, or a percentage such as 25%. Default: all, or 1 with rollback.',
+          ),
           {
             rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')",
             message: 'must be a number of at least 1, without quotes, or a percentage from 1% to 100%',
           },
         ).optional(),
+        onFailure: z
+          .enum(['halt', 'rollback'])
+          .optional()
+          .describe('With rollback, a cluster that fails gets its last good content back. Default: halt.'),
         soak: withRules(
           z
             .string()
@@ -94,10 +108,21 @@ export const fleetRegistrations = defineOwnKind({
       })
       .optional()
       .describe('How a change or a removal is paced.'),
+    dependsOn: z
+      .array(objectName('A FleetRegistration.'))
+      .max(50)
+      .optional()
+      .describe('On each cluster it waits until these are healthy, and is removed before them.'),
     allowEmpty: allowEmptySchema,
     suspend: z.boolean().optional().describe('Holds changes, repairs and removals.'),
   }),
-  status: { clusters: countsSchema.optional().describe('How far the matching clusters are.') },
+  status: {
+    clusters: countsSchema.optional().describe('How far the matching clusters are.'),
+    revision: z.string().optional().describe('Names the content that was last rolled out.'),
+    key: z.string().optional().describe('The id of the key that made the digests.'),
+    inputs: z.record(z.string(), z.string()).optional().describe('A keyed digest of each source of that content.'),
+    history: z.array(rolloutSchema).optional().describe('The last ten rollouts, oldest first.'),
+  },
   columns: ['Current', 'Updating', 'Waiting', 'Failed', 'Unreachable'].map((name) => ({
     name,
     type: 'integer',
@@ -133,6 +158,17 @@ export const fleetInstallations = defineOwnKind({
     phase: phaseSchema.optional().describe('How far it is.'),
     taken: revisionSchema.optional().describe('The last content that it began to apply.'),
     completed: z.boolean().optional().describe('Whether that content has been healthy.'),
+    appliedAt: z.string().optional().describe("When that content was applied, by the cluster's clock."),
+    content: z.string().optional().describe('The Secret that keeps what the cluster is given.'),
+    lastGood: z.string().optional().describe('The Secret that keeps the last content that was healthy before that.'),
+    mayRollBack: z.boolean().optional().describe('Whether a failure would be explained by the change.'),
+    rolledBack: z
+      .object({
+        from: z.string().optional().describe('The Secret that keeps the content that was taken back.'),
+        because: z.string().describe('Why.'),
+      })
+      .optional()
+      .describe('Set while it has its last good content in place of the present one.'),
     asWritten: z.boolean().optional().describe('False while it has text that an earlier knockon altered.'),
     soakingSince: z.string().optional().describe('Since when it has been healthy, while it waits out rollout.soak.'),
     renderedFrom: renderedFromSchema,
@@ -153,6 +189,7 @@ export type RegistrationSpec = SpecOf<typeof fleetRegistrations>;
 /** The API server checks all that the schema of its spec says. */
 export type Installation = ObjectOf<typeof fleetInstallations> & { spec: SpecOf<typeof fleetInstallations> };
 export type Copy = z.infer<typeof copySchema>;
+export type Rollout = z.infer<typeof rolloutSchema>;
 export type Counts = z.infer<typeof countsSchema>;
 export type Revision = z.infer<typeof revisionSchema>;
 export type Phase = z.infer<typeof phaseSchema>;

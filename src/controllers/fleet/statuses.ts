@@ -4,19 +4,33 @@ import { fleetClusters, fleetRegistrations } from './schema.ts';
 
 export const clusterStatus = new OwnStatus(fleetClusters.resource);
 
-export const registrationStatus = new OwnStatus(fleetRegistrations.resource, {
-  Suspended: 'Waiting',
-  ClustersUnreachable: 'Stale',
-});
+/** How a rollout has ended is told with its history. */
+export const registrationStatus = new OwnStatus(
+  fleetRegistrations.resource,
+  {
+    Suspended: 'Waiting',
+    AwaitingDependency: 'Waiting',
+    ClustersUnreachable: 'Stale',
+    RolledBack: 'Stale',
+  },
+  ['ClustersFailed', 'RolledBack'],
+);
 
-/** What is wrong with a parent is warned of there, once, so its installations only wait. */
-export const installationStatus = new OwnStatus(installations, {
-  AwaitingTurn: 'Waiting',
-  Suspended: 'Waiting',
-  ClusterUnreachable: 'Waiting',
-  EmptySelection: 'Waiting',
-  InvalidSpec: 'Waiting',
-  SourceMissing: 'Waiting',
-  NotExported: 'Waiting',
-  InvalidManifests: 'Waiting',
-});
+/** What is wrong with a parent is warned of there, once, so its installations only wait. It also tells of their failures. */
+export const installationStatus = new OwnStatus(
+  installations,
+  {
+    AwaitingTurn: 'Waiting',
+    Suspended: 'Waiting',
+    ClusterUnreachable: 'Waiting',
+    AwaitingDependency: 'Waiting',
+    AwaitingDependents: 'Waiting',
+    DependencyCycle: 'Waiting',
+    EmptySelection: 'Waiting',
+    InvalidSpec: 'Waiting',
+    SourceMissing: 'Waiting',
+    NotExported: 'Waiting',
+    InvalidManifests: 'Waiting',
+  },
+  'all',
+);

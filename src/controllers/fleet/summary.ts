@@ -1,7 +1,9 @@
 import { findCondition, readiness } from '../../engine/conditions.ts';
 import type { ConditionUpdate } from '../../engine/types.ts';
 import { listSome } from '../../kube/wording.ts';
-import { EMPTY_SELECTION, type Hold } from './holds.ts';
+import { EMPTY_SELECTION } from './holds.ts';
+import type { Hold } from './pairs.ts';
+import { ROLLBACK_REQUESTED } from './requests.ts';
 import type { Counts, Installation } from './schema.ts';
 import { type Member, type MemberState, stateOf } from './waves.ts';
 
@@ -26,11 +28,24 @@ export function summarise(
     return `${progress}; ${state}: ${listSome(named.sort(), 3)}`;
   };
   if (hold === EMPTY_SELECTION) return readiness('stalled', hold.reason, hold.message);
+  const isRolledBack = members.some(
+    (member) => stateOf(member) === 'failed' && member.installation?.status?.rolledBack,
+  );
+  if (hold === ROLLBACK_REQUESTED && (isRolledBack || waiting > 0))
+    return readiness('stalled', hold.reason, `${progress}; ${hold.message}`);
+  if (isRolledBack) return readiness('stalled', 'RolledBack', detail('failed'));
   if (failed > 0) return readiness('stalled', 'ClustersFailed', detail('failed'));
   if (hold && waiting + leaving.length > 0)
     return readiness('reconciling', hold.reason, `${progress}; ${hold.message}`);
   if (updating > 0) return readiness('reconciling', 'RollingOut', detail('updating'));
   if (unreachable > 0) return readiness('reconciling', 'ClustersUnreachable', detail('unreachable'));
+  const blocked = members.flatMap(({ installation }) =>
+    installation && findCondition(installation, 'Ready')?.reason === 'AwaitingDependency'
+      ? describeInstallation(installation)
+      : [],
+  );
+  if (blocked.length > 0)
+    return readiness('reconciling', 'AwaitingDependency', `${progress}; waiting: ${listSome(blocked.sort(), 3)}`);
   if (waiting > 0) return readiness('reconciling', 'RollingOut', progress);
   if (leaving.length > 0) return removing(leaving);
   const altered = members.filter(({ installation }) => installation?.status?.asWritten === false).length;

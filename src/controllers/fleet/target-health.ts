@@ -14,10 +14,12 @@ import { readInstalled, type Target } from '../../bundles/target.ts';
 import { RECORD } from '../../delivery/record.ts';
 import { workloadStatusOf } from '../../delivery/workload-state/index.ts';
 import { unlessStatus } from '../../kube/errors.ts';
+import { valueAt } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { daemonSets, deployments, groupOf, statefulSets } from '../../kube/resources.ts';
 import { shorten } from '../../kube/wording.ts';
 import { podReferences } from '../../sources/pod-references.ts';
+import { crashOf } from './crashes.ts';
 
 export interface TargetHealth extends Health {
   /** Whether a knockon on the cluster looks after a workload that the bundle may affect. */
@@ -27,13 +29,20 @@ export interface TargetHealth extends Health {
 /** Pods lack the change because their owner wants it so. Nothing has failed, but nothing has tried the change either. */
 const AWAITS_A_PERSON = ['Notify', 'RolloutPaused', 'OnDelete', 'Partitioned', 'ChangedBeforeAdoption'];
 
-export async function healthOn(target: Target, inventory: Inventory = []): Promise<TargetHealth> {
+/** Crashes count in the pods that were made since `appliedAt`. */
+export async function healthOn(target: Target, inventory: Inventory = [], appliedAt?: string): Promise<TargetHealth> {
   let isFollowed = false;
   const judge = (live: KubeObject): Health | undefined => {
     isFollowed ||= live.metadata.annotations?.[RECORD] !== undefined;
     return deliveryHealth(live);
   };
-  const own = await checkHealth(target, inventory, judge);
+  const own = await checkHealth(target, inventory, async (live, { state }) => {
+    const reported = judge(live);
+    // A Job may try again as often as its spec says.
+    const mayCrash =
+      appliedAt && state === 'progressing' && valueAt(live, ['kind']) !== 'Job' && reported?.state !== 'failed';
+    return (mayCrash ? await crashOf(target.client, live, appliedAt) : undefined) ?? reported;
+  });
   if (own.state !== 'healthy') return { ...own, isFollowed };
 
   const problems: Health[] = [];

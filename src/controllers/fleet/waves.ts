@@ -1,6 +1,6 @@
 import { findCondition } from '../../engine/conditions.ts';
 import { sameRevision } from './pairs.ts';
-import type { Counts, Installation, Revision } from './schema.ts';
+import type { Counts, Installation, RegistrationSpec, Revision } from './schema.ts';
 
 /** One cluster that a registration selects. */
 export interface Member {
@@ -10,6 +10,8 @@ export interface Member {
   /** Undefined while the registration has a problem. */
   wanted: Revision | undefined;
   installation: Installation | undefined;
+  /** It waits for another registration, so a turn would only keep the next cluster waiting too. */
+  isBlocked?: boolean;
 }
 
 /** A cluster that the registration is to be removed from. */
@@ -19,6 +21,11 @@ export type Leaver = Member & { installation: Installation };
 export type WaveRevisions = Map<string, Revision | undefined>;
 
 export type MemberState = Exclude<keyof Counts, 'total'>;
+
+/** A rollback is of little use if every cluster fails at once. */
+export function maxUnavailableOf(spec: RegistrationSpec | undefined): number | string | undefined {
+  return spec?.rollout?.maxUnavailable ?? (spec?.rollout?.onFailure === 'rollback' ? 1 : undefined);
+}
 
 /** A percentage is rounded down, but never to nothing. */
 export function waveSize(maxUnavailable: number | string | undefined, clusters: number): number {
@@ -45,7 +52,7 @@ export function planWave(members: readonly Member[], size: number): WaveRevision
   for (const member of outdated.filter(isAnswering).sort(byUrgency)) {
     if (!holdsPlace(member)) {
       // One that is broken has nothing more to lose, so a fix goes to all of those at once.
-      if (!isBroken(member) && isHalted(member)) continue;
+      if (member.isBlocked || (!isBroken(member) && isHalted(member))) continue;
       free--;
     }
     turns.set(member.cluster, member.wanted);
@@ -74,9 +81,14 @@ export function stateOf(member: Member): MemberState {
   if (isUnreachable(member)) return 'unreachable';
   if (!installation || !member.wanted || isOutdated(member)) return 'waiting';
   if (installation.status?.observedGeneration !== installation.metadata.generation) return 'updating';
+  if (installation.status?.rolledBack && hasTaken(member)) return 'failed';
   const phase = installation.status?.phase;
   if (phase === 'Current') return 'current';
   return phase === 'Failed' ? 'failed' : phase === 'Waiting' ? 'waiting' : 'updating';
+}
+
+export function isBeginningTurn(member: Member): boolean {
+  return stateOf(member) === 'updating' && !hasTaken(member);
 }
 
 /** It was given this change and has not been healthy on it. Under a lost key, any change may be this one. */
