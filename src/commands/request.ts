@@ -23,7 +23,7 @@ const WAIT_FOR_ANSWER = 20 * SECOND;
 export async function request(verb: Verb, text: string, flags: ClusterFlags): Promise<void> {
   const connection = await connect(flags);
   const { client, namespace } = connection;
-  const surveyed = await survey(connection, { namespace, only: [text] });
+  const surveyed = await survey(connection, { only: [text] });
   const dependent = findDependent(text, surveyed, namespace);
   const { resource } = dependent.kind.watch;
   if (resource.kind === 'FleetRegistration')

@@ -42,7 +42,7 @@ const DEPLOY_TOOLS = {
 type Content = Pick<SourceObject, 'data' | 'binaryData'>;
 
 export async function readHistory(connection: Connection, name: string): Promise<History> {
-  const surveyed = await survey(connection, { namespace: connection.namespace, only: [name] });
+  const surveyed = await survey(connection, { only: [name] });
   const dependent = findDependent(name, surveyed, connection.namespace);
   const rollouts = dependent.kind.rollouts?.(dependent.object);
   if (rollouts) return { ...idOf(dependent), deliveries: rollouts, configMaps: [], notes: [...surveyed.notes] };
