@@ -186,7 +186,7 @@ describe.concurrent("what a target's knockon says", () => {
   const report = (namespace, name, hold?, more = {}) => {
     const delivery = {
       action: 'http',
-      causes: [],
+      causes: [{ source: 'configmap/settings' }],
       id: 'a',
       seenAt: 1,
       changedAt: 1,
@@ -196,7 +196,7 @@ describe.concurrent("what a target's knockon says", () => {
       ...more,
     };
     const failure = hold && { delivery, hold: { state: 'Stale', reason: hold, message: 'It went wrong.', since: 1 } };
-    const record = JSON.stringify({ v: 1, key: 'k', sources: {}, ...failure });
+    const record = JSON.stringify({ v: 1, key: 'k', sources: { 'configmap/settings': { digest: 'a' } }, ...failure });
     return client.patch(deployments, { namespace, name }, { metadata: { annotations: { [RECORD]: record } } });
   };
 
