@@ -340,7 +340,7 @@ describe('when knockon itself is disturbed', () => {
   });
 
   test('a config that fails readiness stops at the cap, and its fix goes through', async (context) => {
-    await installChart(cluster, 'knockon', 'quietPeriod=100ms', 'maxConcurrentRollouts=2');
+    await installChart(cluster, 'knockon', 'quietPeriod=100ms', 'maxConcurrentRollouts=2', 'stages=false');
     const { play } = await start(context);
     const names = ['a', 'b', 'c', 'd'];
     await play.adopt(

@@ -12,7 +12,7 @@ import {
 import { isKeyed } from '../../bundles/retention.ts';
 import { readInstalled, type Target } from '../../bundles/target.ts';
 import { RECORD } from '../../delivery/record.ts';
-import { workloadStatusOf } from '../../delivery/workload-state/index.ts';
+import { STATE, workloadStatusOf } from '../../delivery/workload-state/index.ts';
 import { unlessStatus } from '../../kube/errors.ts';
 import { valueAt } from '../../kube/json.ts';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -62,12 +62,15 @@ export async function healthOn(target: Target, inventory: Inventory = [], applie
 
 /** Undefined if the workload is current, or no knockon looks after it. */
 export function deliveryHealth({ metadata }: KubeObject): Health | undefined {
-  const { state, reason = '' } = workloadStatusOf(metadata.annotations?.[RECORD]) ?? {};
+  const { [STATE]: label, [RECORD]: record } = metadata.annotations ?? {};
+  // An earlier release of knockon wrote only the record.
+  const stored = label === undefined ? workloadStatusOf(record) : undefined;
+  const [state, reason = ''] = label?.split('/') ?? [stored?.state, stored?.reason];
   if (state === undefined || state === 'Current') return undefined;
   const hasFailed = state === 'Blocked' || (state === 'Stale' && !AWAITS_A_PERSON.includes(reason));
   return {
     state: hasFailed ? 'failed' : 'progressing',
-    message: `the knockon on that cluster reports ${state} (${shorten(reason, 64)})`,
+    message: `the knockon on that cluster reports ${shorten(state, 16)} (${shorten(reason, 64)})`,
   };
 }
 
