@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, describe, test } from 'vitest';
+import { afterAll, beforeAll, describe, test } from 'vitest';
 import { namespaces, pods } from '../../src/kube/resources.ts';
 import { loadKnockonImage } from '../support/knockon-image.ts';
 import { connectToNode, loadImage } from '../support/node.ts';
@@ -10,7 +10,7 @@ import { root } from '../support/programs.ts';
 import { app, ask, helm, installChart, loadAppImage, serving } from '../support/real-pods.ts';
 import { podsOf, reaches } from '../support/stand-in-app.ts';
 import { until } from '../support/wait.ts';
-import { configMap, Playground, secret, uses, workload } from '../support/workloads.ts';
+import { configMap, Playground, resources, secret, uses, workload } from '../support/workloads.ts';
 
 const cluster = connectToNode();
 loadKnockonImage();
@@ -206,6 +206,7 @@ describe('then', () => {
 
 describe.concurrent('with the hook, Helm takes a bad release back', () => {
   const chart = mkdtempSync(join(tmpdir(), 'knockon-chart-'));
+  beforeAll(() => installChart(cluster, 'knockon', ...VALUES));
   afterAll(() => rmSync(chart, { recursive: true }));
   cpSync(join(root, 'test/pods/app-chart'), chart, { recursive: true });
   cpSync(join(root, 'examples/gitops/helm-hook.yaml'), join(chart, 'templates/knockon.yaml'));
@@ -216,6 +217,7 @@ describe.concurrent('with the hook, Helm takes a bad release back', () => {
     async (values, context) => {
       const { expect } = context;
       const { play, kubectl } = await open(context);
+      await play.count(resources.Deployment);
       const hook = 'knockon.image=local/knockon:test,knockon.workloads={deployment/app}';
       const upgrade = (value, timeout) =>
         helm(
