@@ -22,11 +22,12 @@ COPY --from=build /source/dist /app
 WORKDIR /
 USER 65532:65532
 ENTRYPOINT ["/nodejs/bin/node", "/app/cli.js"]
-CMD ["run"]
 
 # For the fleet controller, which renders charts. Build it with --target helm, and tag it VERSION-helm.
 FROM plain AS helm
 COPY --from=helm-program /helm /usr/bin/helm
+CMD ["run"]
 
-# The last stage is the default.
+# The last stage is the default. Buildah cannot export one that has no instruction.
 FROM plain
+CMD ["run"]
