@@ -62,7 +62,7 @@ describe.concurrent('gateways, with a stand-in for Kong', () => {
 
     await says('spec.kong.tokenSecret: Secret kong/admin does not exist');
     await credentials('right-token', issue({ ca: true }));
-    await says('unable to verify');
+    await says('unable to get local issuer certificate');
     expect(kong.requests).toEqual([]);
     await credentials('wrong-token', ca);
     await says('Kong answers 401');

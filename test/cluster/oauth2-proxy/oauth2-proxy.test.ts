@@ -442,7 +442,14 @@ describe.concurrent.skipIf(!controllerManager)('a proxy', () => {
 
 describe.skipIf(!controllerManager)('knockon', () => {
   const allProxies = () => client.list(oauth2Proxies.resource);
-  const templates = async () => (await client.list(deployments)).map(({ spec }) => spec.template);
+  /** The Deployment of a proxy that an earlier test deleted may be collected at any time. */
+  const templates = async () => {
+    const owners = (await allProxies()).map(({ metadata }) => metadata.uid);
+    const owned = (await client.list(deployments)).filter(({ metadata }) =>
+      owners.includes(metadata.ownerReferences?.[0].uid),
+    );
+    return owned.map(({ spec }) => spec.template);
+  };
 
   test('has told no secret', async ({ expect }) => {
     const told = [
