@@ -23,7 +23,9 @@ describe('with the template as recorded', () => {
   test('exactly the keys that changed, and that count both before and after, are delivered', () =>
     fc.assert(
       fc.property(data, data, choice, choice, (before, after, chosenBefore, chosenAfter) => {
-        const begun = deliveredFor(adopted(before, { references: [chosenBefore] }), after, { references: [chosenAfter] });
+        const begun = deliveredFor(adopted(before, { references: [chosenBefore] }), after, {
+          references: [chosenAfter],
+        });
         const due = ['__proto__', 'a', 'b', 'c'].filter(
           (each) =>
             valueOf(before, each) !== valueOf(after, each) && covers(chosenBefore, each) && covers(chosenAfter, each),
@@ -49,7 +51,9 @@ describe('with the template as recorded', () => {
     const state = adopted(many);
     expect(formatState(state).length).toBeLessThan(300);
     expect(deliveredFor(state, many)).toBeUndefined();
-    expect(deliveredFor(state, { ...many, 'key-7': '2' }).causes).toEqual([{ source: 'configmap/app', keys: undefined }]);
+    expect(deliveredFor(state, { ...many, 'key-7': '2' }).causes).toEqual([
+      { source: 'configmap/app', keys: undefined },
+    ]);
   });
 
   test.for([
@@ -90,7 +94,8 @@ describe('when the template changed too', () => {
 
   test('a removal, of which the server keeps no time, counts from when it was noticed', () => {
     const options = { template: { digest: 'new' }, pods: [pod('a', { createdAt: CHANGED_AT + 50_000 })] };
-    const stateAfter = (state) => statusOf(stepWith(adopted({ a: '1' }), observed({}, { ...options, state })).state).state;
+    const stateAfter = (state) =>
+      statusOf(stepWith(adopted({ a: '1' }), observed({}, { ...options, state })).state).state;
     expect([stateAfter({}), stateAfter({ seenAt: CHANGED_AT })]).toEqual(['Waiting', 'Current']);
   });
 });
