@@ -5,12 +5,11 @@ import type { CheckResult, WorkloadState } from '../../../delivery/workload-stat
 import { SECOND } from '../../../kube/clock.ts';
 import { type CheckAnswer, type Observed, Question, type Wait } from '../observe/observed.ts';
 import { STALE_RECHECK } from './progress.ts';
+import { SAME_DEPLOY } from './source-changes.ts';
 import { targetOf } from './targets.ts';
 import type { Undelivered } from './undelivered.ts';
 import { goodVersionOf } from './verdicts.ts';
 
-/** Sources that were written this close together are held together. */
-const SAME_DEPLOY = 10 * SECOND;
 const MOST_RESULTS = 4;
 
 /** Undefined if the change has passed, or the workload has no check. */

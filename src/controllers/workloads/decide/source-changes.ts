@@ -25,6 +25,9 @@ export interface SourceChanges extends Omit<Comparison, 'changes'> {
   changes: SourceChange[];
 }
 
+/** Objects that were written this close together belong to one deploy. */
+export const SAME_DEPLOY = 10 * SECOND;
+
 const MOST_KEYS_NAMED = 100;
 const MOST_VERSIONS = 8;
 

@@ -2,7 +2,6 @@
 import { isResumed, resumeCommandFor } from '../../../delivery/pause.ts';
 import type { Cause } from '../../../delivery/record.ts';
 import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
-import { SECOND } from '../../../kube/clock.ts';
 import { compareText } from '../../../kube/ordering.ts';
 import { nameSome } from '../../../kube/wording.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
@@ -10,7 +9,7 @@ import { sourceName } from '../../../sources/reference.ts';
 import { soakOf } from '../decide/blame.ts';
 import { isUrgent, waitFor } from '../decide/gates.ts';
 import { hasArrived } from '../decide/phases.ts';
-import { differsFromRecord, findSourceChanges } from '../decide/source-changes.ts';
+import { differsFromRecord, findSourceChanges, SAME_DEPLOY } from '../decide/source-changes.ts';
 import { isStaged } from '../decide/stages.ts';
 import { asManaged, type Managed, stateOf } from '../managed.ts';
 import { observe, type Surroundings } from '../observe/observe.ts';
@@ -19,9 +18,6 @@ import { failedOn, usesRolloutSlot, type Workload } from '../workload.ts';
 import { shortName } from './order.ts';
 import type { RolloutCap } from './rollout-cap.ts';
 import type { Stages } from './stages.ts';
-
-/** Sources that were written this close together belong to one deploy. */
-const SAME_DEPLOY = 10 * SECOND;
 
 interface Turn extends TurnRequest, Managed {
   state: WorkloadState | undefined;

@@ -6,7 +6,7 @@ import { identifyTemplate } from '../../../delivery/template.ts';
 import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import type { View } from '../../../engine/view.ts';
 import type { Client } from '../../../kube/client.ts';
-import { type Clock, MINUTE, SECOND, sleep } from '../../../kube/clock.ts';
+import { type Clock, MINUTE, sleep } from '../../../kube/clock.ts';
 import { ExplainedError, messageOf, unlessStatus } from '../../../kube/errors.ts';
 import { serviceAccounts } from '../../../kube/resources.ts';
 import { consumptionOf } from '../../../sources/consumption.ts';
@@ -17,6 +17,7 @@ import { sourceMetadata } from '../../../sources/metadata.ts';
 import { podReferences } from '../../../sources/pod-references.ts';
 import { type Reference, sameSource, type SourceId, sourceName, sourceResources } from '../../../sources/reference.ts';
 import { isReloaded } from '../decide/copies.ts';
+import { SAME_DEPLOY } from '../decide/source-changes.ts';
 import { isRecordedRevision, versionForRevision } from '../decide/targets.ts';
 import { bindCopy, createCopy, describeNotPinned } from '../effects/write-copies.ts';
 import { groupKindOf } from '../kinds/kind.ts';
@@ -29,8 +30,6 @@ import { referencesOf } from '../references.ts';
 import type { Workload } from '../workload.ts';
 import { findRevision, type NewPod } from './find-revision.ts';
 
-/** A deploy may write its sources this much later than its workloads. */
-const SAME_DEPLOY = 10 * SECOND;
 /** A source may have 1 MB, so these bound the memory that a burst of new revisions takes. */
 const MOST_REVISIONS_AT_ONCE = 32;
 const SOURCES_AT_ONCE = 2;
@@ -226,6 +225,7 @@ async function makeCopy(
 
   const hasChanged = !newest || (state?.key === key.id && compare(key, state.sources, [consumed]).changes.length > 0);
   const chosen = versionForRevision(state, template, consumed.name, hasChanged);
+  // A deploy may write its sources a little later than its workloads.
   const isLaterEdit = (live?.writtenAt ?? 0) > Date.parse(revision.metadata.creationTimestamp ?? '') + SAME_DEPLOY;
   if (chosen === 'newest' && isLaterEdit && !(state && isRecordedRevision(state, template))) return undefined;
   // Under a hot mode the newest version may have no copy but those that reloads write to.
