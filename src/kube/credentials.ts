@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
-import type { Agent } from 'node:http';
-import type { AgentOptions } from 'node:https';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Clock, MINUTE } from './clock.ts';
+import type { TlsSettings } from './connections.ts';
 import { ExplainedError, messageOf } from './errors.ts';
 
 /** Where a cluster is, and how to prove who we are to it. */
@@ -11,17 +10,20 @@ export interface Credentials {
   readonly server: URL;
   /** The namespace of the pod or context. */
   readonly namespace: string;
-  /** The variable or field that names the proxy in use, for messages. */
-  readonly proxySetting?: string | undefined;
+  readonly proxy?: Proxy | undefined;
   /** Asked before every request. `rejected` is an earlier answer that has just got a 401. */
   identity(rejected?: Identity): Identity | Promise<Identity>;
 }
 
 export interface Identity {
   headers: Record<string, string | string[]>;
-  tls: Pick<AgentOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized' | 'checkServerIdentity'>;
-  /** Replaces the usual agent, to go through a proxy. */
-  proxyAgent?: Agent;
+  tls: TlsSettings;
+}
+
+export interface Proxy {
+  /** Where it was set. Messages name only this, since the address may hold a password. */
+  setting: string;
+  address: URL;
 }
 
 export const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';

@@ -1,11 +1,17 @@
-import { WebSocket } from 'ws';
+import { randomBytes } from 'node:crypto';
+import type { Writable } from 'node:stream';
+import { Receiver } from 'ws';
 import * as z from 'zod';
-import { ApiError, ConnectionError } from './errors.ts';
+import { ConnectionError, messageOf } from './errors.ts';
 import { parseJson } from './json.ts';
 import type { ObjectName } from './objects.ts';
 import { pathOf, pods } from './resources.ts';
-import { TRUST_ANY_GIVEN_CA } from './http.ts';
 import type { Transport } from './transport.ts';
+
+declare module 'ws' {
+  /** Turns the bytes of a WebSocket into `message` events. ws exports it, but its types leave it out. */
+  export const Receiver: new (options: { maxPayload: number }) => Writable;
+}
 
 /** Each message begins with the number of its stream. This one carries the command's outcome. */
 const STATUS_STREAM = 3;
@@ -33,26 +39,29 @@ export async function exec(
   command: readonly string[],
   deadline: number,
 ): Promise<ExecResult> {
-  const url = transport.url({ path: pathOf(pods, pod, 'exec'), query: { container, stderr: true } });
-  for (const word of command) url.searchParams.append('command', word);
-  const { headers, tls, proxyAgent } = await transport.credentials.identity();
-  const socket = new WebSocket(url, 'v4.channel.k8s.io', {
-    ...TRUST_ANY_GIVEN_CA,
-    ...tls,
-    headers,
-    agent: proxyAgent,
-    maxPayload: 1024 * 1024,
+  // The transport opens the WebSocket, since it knows the credentials and the proxy. Nothing is ever sent on it.
+  const socket = await transport.stream({
+    method: 'GET',
+    path: pathOf(pods, pod, 'exec'),
+    query: { container, stderr: true, command },
+    upgrade: {
+      protocol: 'websocket',
+      headers: {
+        'sec-websocket-version': '13',
+        'sec-websocket-key': randomBytes(16).toString('base64'),
+        'sec-websocket-protocol': 'v4.channel.k8s.io',
+      },
+    },
+    deadline,
+    neverRetry: true,
   });
   try {
     return await new Promise((resolve, reject) => {
-      const fail = (cause: string): void => reject(new ConnectionError(`the exec failed: ${cause}`));
-      setTimeout(() => fail('it did not end in time'), deadline).unref();
-      socket.on('error', (error) => fail(error.message));
-      socket.once('close', () => fail('it ended with no result'));
-      socket.once('unexpected-response', (_request, { statusCode = 0 }) =>
-        reject(new ApiError(statusCode, `the exec was refused with HTTP status ${statusCode}`)),
-      );
-      socket.on('message', (message: Buffer) => {
+      const fail = (cause: unknown): void => reject(new ConnectionError(`the exec failed: ${messageOf(cause)}`));
+      const messages = socket.on('error', fail).pipe(new Receiver({ maxPayload: 1024 * 1024 }));
+      messages.on('error', fail);
+      for (const end of ['conclude', 'finish']) messages.once(end, () => fail('it ended with no result'));
+      messages.on('message', (message: Buffer) => {
         if (message[0] !== STATUS_STREAM) return;
         const { data } = statusSchema.safeParse(parseJson(message.toString('utf8', 1)));
         if (!data) return;
@@ -62,6 +71,6 @@ export async function exec(
       });
     });
   } finally {
-    socket.terminate();
+    socket.destroy();
   }
 }

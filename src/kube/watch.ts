@@ -81,7 +81,7 @@ export async function* watchOnce<T extends KubeObject>(
   options: WatchOptions,
 ): AsyncGenerator<WatchEvent<T> & { resourceVersion: string }> {
   const timeoutSeconds = Math.ceil((options.connectionLife / SECOND) * (0.75 + Math.random() / 4));
-  const response = await client.transport.open({
+  const response = await client.transport.stream({
     method: 'GET',
     path: pathOf(resource, { namespace: options.namespace }),
     query: { ...selectorsOf(options), watch: true, resourceVersion: from, allowWatchBookmarks: true, timeoutSeconds },

@@ -164,7 +164,7 @@ export class ControlPlane {
     // The key is written after the certificate, so by then the certificate is whole.
     if (!existsSync(join(this.folder, 'apiserver.key'))) return false;
     const ask = async (path: string): Promise<unknown> =>
-      (await this.client.transport.open({ method: 'GET', path, deadline: 5 * SECOND, neverRetry: true })).resume();
+      (await this.client.transport.stream({ method: 'GET', path, deadline: 5 * SECOND, neverRetry: true })).resume();
     return Promise.all([ask('/readyz'), ask('/api/v1/namespaces/default')]).then(
       () => true,
       () => false,

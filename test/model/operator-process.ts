@@ -1,6 +1,7 @@
 // The real operator, as one process that runs against the model's cluster. Only its edges are replaced: the clock, the
 // network and the election. Import this before anything from src/.
 import { EventEmitter } from 'node:events';
+import { Readable } from 'node:stream';
 import { vi } from 'vitest';
 import { assemble } from '../../src/controllers/assemble.ts';
 import { operatorRunWith } from '../../src/controllers/flags.ts';
@@ -19,19 +20,15 @@ vi.mock('../../src/kube/clock.ts', async (original) => ({
     return latest.process?.clock;
   },
 }));
-vi.mock('../../src/kube/http.ts', async (original) => ({
+vi.mock('../../src/kube/connections.ts', () => ({ TRUST_ANY_GIVEN_CA: {}, connectTo: async () => ({ end() {} }) }));
+vi.mock('../../src/kube/exchange.ts', async (original) => ({
   ...(await original()),
-  send: (clock, url, options) => clock.process.send({ ...options, url }),
-  readBody: async ({ body }) => body,
-  sendHttp: async (clock, { url }) => clock.process.askPrometheus(url),
-  sendExternalHttp: () => Promise.reject(new Error('the model has no other servers')),
+  exchange: (clock, _dispatcher, request) => clock.process.exchange(request),
 }));
-// Not exec.ts itself: of two imports at once on demand, vitest gives the second the real module.
-vi.mock('ws', () => ({
-  WebSocket: function (url) {
-    return latest.process.exec(url);
-  },
-}));
+vi.mock('node:http', async (original) => {
+  const real = await original();
+  return { ...real, default: { ...real.default, request: (options) => latest.process.callPod(options) } };
+});
 vi.mock('node:https', async (original) => ({
   ...(await original()),
   createServer: (_options, handler) => latest.process.serve(handler),
@@ -122,10 +119,7 @@ export class OperatorProcess {
         },
       });
       const body = Buffer.from(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request }));
-      this.#webhook(
-        Object.assign(new EventEmitter(), { method: 'POST', url: '/?timeout=3s', headers: {}, body }),
-        response,
-      );
+      this.#webhook(Object.assign([body], { method: 'POST', url: '/?timeout=3s', headers: {} }), response);
     });
   }
 
@@ -145,17 +139,14 @@ export class OperatorProcess {
     return server;
   }
 
-  /** Stands for every request that it sends, to the API server or to a pod. */
-  async send(request: ApiRequest & { onConnected?: () => void }) {
-    const { api, clock, kubelet } = this.#cluster;
+  /** Stands for every request that it sends to a server. */
+  async exchange({ origin, path, ...rest }) {
+    const { api, clock, prometheus } = this.#cluster;
+    if (origin === PROMETHEUS) return { status: 200, body: Buffer.from(JSON.stringify(prometheus.rules())) };
+    if (origin !== SERVER.origin) throw new Error('the model has no other servers');
+    const request: ApiRequest = { ...rest, url: new URL(origin + path) };
     await new Promise((resolve) => this.clock.after(LATENCY, resolve));
-    if (request.url.host !== SERVER.host) {
-      const answer =
-        kubelet.pods.find(({ address }) => address === request.url.hostname)?.tellToReload() ?? 'unanswered';
-      if (answer === 'unanswered') throw new Error('no answer', { cause: { code: 'ECONNREFUSED' } });
-      request.onConnected?.();
-      return { statusCode: answer === 'accepted' ? 200 : 500, headers: {}, destroy: () => undefined };
-    }
+    if (rest.upgrade) return this.#exec(request.url);
     // The webhook needs no certificate here. Leaving the second check unanswered ends its periodic checks.
     if (request.url.pathname.includes('mutatingwebhookconfigurations')) {
       if (this.#hasCheckedCertificate) return NEVER;
@@ -167,25 +158,26 @@ export class OperatorProcess {
     if (events) this.#watches.push(events);
     this.#options.onAnswered(request, status);
     if (!this.isAlive) return NEVER;
-    const head = { statusCode: status, headers: { date: new Date(clock.now).toUTCString() } };
-    return Object.assign(events ?? { body: JSON.stringify(body) }, head);
+    return { status, headers: { date: new Date(clock.now).toUTCString() }, body: JSON.stringify(body), stream: events };
   }
 
-  askPrometheus(url: string) {
-    if (!url.startsWith(PROMETHEUS)) throw new Error('the model has no other servers');
-    return { status: 200, body: Buffer.from(JSON.stringify(this.#cluster.prometheus.rules())) };
+  /** Stands for Node's request to a pod. */
+  callPod({ host }) {
+    const request = Object.assign(new EventEmitter(), { end: () => request, destroy: () => undefined });
+    this.clock.after(LATENCY, () => {
+      const answer = this.#cluster.kubelet.pods.find(({ address }) => address === host)?.tellToReload() ?? 'unanswered';
+      if (answer === 'unanswered') request.emit('error', { code: 'ECONNREFUSED' });
+      else request.emit('response', { statusCode: answer === 'accepted' ? 200 : 500, destroy: () => undefined });
+    });
+    return request;
   }
 
   /** Stands for the WebSocket of `kill -HUP 1` in a pod, which succeeds whatever the app makes of it. */
-  exec({ pathname }: URL) {
-    const socket = Object.assign(new EventEmitter(), { terminate: () => undefined });
-    this.clock.after(LATENCY, () => {
-      const answer = this.#cluster.kubelet.pods
-        .findLast(({ name }) => pathname.endsWith(`/${name}/exec`))
-        .tellToReload();
-      const status = answer === 'unanswered' ? { status: 'Failure', message: 'no container' } : { status: 'Success' };
-      socket.emit('message', Buffer.from(`\x03${JSON.stringify(status)}`));
-    });
-    return socket;
+  #exec({ pathname }: URL) {
+    const answer = this.#cluster.kubelet.pods.findLast(({ name }) => pathname.endsWith(`/${name}/exec`)).tellToReload();
+    const status = answer === 'unanswered' ? { status: 'Failure', message: 'no container' } : { status: 'Success' };
+    const message = Buffer.from(`\x03${JSON.stringify(status)}`);
+    const frame = Buffer.concat([Buffer.of(0x82, message.length), message]);
+    return { status: 101, headers: {}, stream: Readable.from([frame]) };
   }
 }

@@ -1,14 +1,12 @@
-import type { Agent } from 'node:http';
 import { type Clock, SECOND } from '../clock.ts';
-import type { Credentials, Identity } from '../credentials.ts';
+import type { Credentials, Identity, Proxy } from '../credentials.ts';
 import { ExplainedError, messageOf } from '../errors.ts';
-import { verifyingHost } from '../http.ts';
 import type { ProxyEnv } from '../proxy-env.ts';
 import { askAuthProvider } from './auth-provider.ts';
 import { type PluginCredential, runExecPlugin } from './exec-plugin.ts';
 import { certificateAuthorityOf, identityOf, sendsCredentials } from './identity.ts';
 import { type Context, loadContext } from './load.ts';
-import { agentFor, type Proxy, proxyFor } from './proxy.ts';
+import { proxyFor } from './proxy.ts';
 
 export interface KubeconfigOptions {
   paths: readonly string[];
@@ -26,11 +24,9 @@ const READ_FILES_EVERY = 30 * SECOND;
 export class KubeconfigCredentials implements Credentials {
   readonly server: URL;
   readonly namespace: string;
-  readonly proxySetting: string | undefined;
+  readonly proxy: Proxy | undefined;
   readonly #options: KubeconfigOptions;
   readonly #context: Context;
-  readonly #proxy: Proxy | undefined;
-  #proxyAgent: Agent | undefined;
   #fromPlugin: PluginCredential | undefined;
   #current: { identity: Identity; madeAt: number } | undefined;
   #renewal: Promise<Identity> | undefined;
@@ -38,10 +34,9 @@ export class KubeconfigCredentials implements Credentials {
   constructor(options: KubeconfigOptions) {
     this.#options = options;
     this.#context = loadContext(options.paths, options.context);
-    this.#proxy = proxyFor(this.#context, options.proxyEnv);
+    this.proxy = proxyFor(this.#context, options.proxyEnv);
     this.server = this.#context.server;
     this.namespace = this.#context.namespace;
-    this.proxySetting = this.#proxy?.setting;
   }
 
   /** Requests that ask at the same time, or that were rejected for the same identity, share one run of the plugin. */
@@ -67,10 +62,6 @@ export class KubeconfigCredentials implements Credentials {
       if (sendsCredentials(this.#context) && (isRejected || this.#hasExpired() || !hasCredential)) {
         this.#fromPlugin = await this.#askPlugin();
         identity = identityOf(this.#context, this.#fromPlugin);
-      }
-      if (this.#proxy) {
-        identity.proxyAgent = this.#proxyAgent ??= await agentFor(this.#proxy, this.server, identity.tls);
-        identity.tls = { ...identity.tls, ...verifyingHost(this.server, identity.tls.servername) };
       }
       this.#current = { identity, madeAt: this.#options.clock.elapsed() };
       return identity;

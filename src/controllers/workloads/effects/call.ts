@@ -1,12 +1,15 @@
 // Tells one pod to reload, by HTTP or by a signal.
-import { isIP, isIPv6 } from 'node:net';
+import { once } from 'node:events';
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { isIP } from 'node:net';
 import { type CallResult, resultOfStatus } from '../../../delivery/pod-progress.ts';
 import type { OwnedPod } from '../../../delivery/pods.ts';
 import type { Client } from '../../../kube/client.ts';
 import { type Clock, SECOND } from '../../../kube/clock.ts';
+import { TRUST_ANY_GIVEN_CA } from '../../../kube/connections.ts';
 import { hasStatus, messageOf } from '../../../kube/errors.ts';
 import type { ExecResult } from '../../../kube/exec.ts';
-import { send } from '../../../kube/http.ts';
 import type { HttpMode } from '../policy/mode.ts';
 import type { CallOptions } from '../policy/policy.ts';
 import type { CallSecrets } from './call-secrets.ts';
@@ -24,34 +27,36 @@ export async function callPod(clock: Clock, pod: OwnedPod, target: Target): Prom
   if (port === undefined) return { refused: `it has no port named ${target.port}, which on-change names` };
   if (!isIP(host)) return { unanswered: 'it has no address', reached: false };
   let reached = false;
+  let cancelDeadline = (): void => undefined;
   try {
-    const response = await send(
-      clock,
-      new URL(`${target.https ? 'https' : 'http'}://${isIPv6(host) ? `[${host}]` : host}:${port}`),
-      {
-        method: target.method ?? 'POST',
-        path: target.path,
-        headers: {
-          'user-agent': 'knockon',
-          authorization: target.authorization,
-          host: target.serverName && `${target.serverName}:${port}`,
-        },
-        body: target.method === 'GET' ? undefined : '',
-        ca: target.ca,
-        servername: target.serverName,
-        rejectUnauthorized: !target.skipVerify,
-        agent: false,
-        deadline: DEADLINE,
-        // People try the URL with curl, which passes over faults in a reply's headers.
-        insecureHTTPParser: true,
-        maxHeaderSize: LARGEST_HEADERS,
-        onConnected: () => (reached = true),
+    // People try the URL with curl, which passes over faults in a reply's headers. undici cannot, and Node's client can.
+    const request = (target.https ? https : http).request({
+      insecureHTTPParser: true,
+      maxHeaderSize: LARGEST_HEADERS,
+      host,
+      port,
+      method: target.method ?? 'POST',
+      path: target.path,
+      headers: {
+        'user-agent': 'knockon',
+        ...(target.authorization && { authorization: target.authorization }),
+        ...(target.serverName && { host: `${target.serverName}:${port}` }),
       },
-    );
+      ...TRUST_ANY_GIVEN_CA,
+      ca: target.ca,
+      servername: target.serverName,
+      rejectUnauthorized: !target.skipVerify,
+      agent: false,
+    });
+    cancelDeadline = clock.after(DEADLINE, () => request.destroy(new Error(`no answer within ${DEADLINE / SECOND}s`)));
+    request.once('socket', (socket) => socket.once('connect', () => (reached = true)));
+    // What goes wrong after the status does not matter.
+    request.on('error', () => undefined);
+    const [response] = (await once(request.end(), 'response')) as [IncomingMessage];
     response.destroy();
     return resultOfStatus(response.statusCode ?? 0);
   } catch (error) {
-    const { code, rawPacket } = (error as { cause?: { code?: string; rawPacket?: Buffer } }).cause ?? {};
+    const { code, rawPacket } = error as { code?: string; rawPacket?: Buffer };
     if (/CERT|UNABLE_TO_|INVALID_(CA|PURPOSE)/.test(code ?? '') && !code?.startsWith('ERR_SSL'))
       return { refused: `its certificate does not fit reload-ca and reload-server-name (${code})` };
     if (/^(EPROTO|ERR_SSL)/.test(code ?? ''))
@@ -64,6 +69,8 @@ export async function callPod(clock: Clock, pod: OwnedPod, target: Target): Prom
     return status
       ? resultOfStatus(Number(status))
       : { refused: 'its reply is not plain HTTP, so the port in on-change is wrong' };
+  } finally {
+    cancelDeadline();
   }
 }
 

@@ -76,7 +76,7 @@ async function post(clock: Clock, { url, proxy }: AlertSettings, { type, body }:
     url,
     headers: { 'content-type': type },
     body,
-    proxy: proxy ? new (await import('../../../kube/proxy-agent.ts')).HttpsProxyAgent(proxy) : undefined,
+    proxy: proxy ? new URL(proxy) : undefined,
     deadline: DEADLINE,
   });
   if (status >= 300) throw new ExplainedError(`it answered with HTTP status ${status}`);

@@ -9,7 +9,6 @@ import { EventRecorder } from '../../../engine/events.ts';
 import { aborted, MINUTE, SECOND } from '../../../kube/clock.ts';
 import { parseDuration } from '../../../kube/durations.ts';
 import { ExplainedError, messageOf } from '../../../kube/errors.ts';
-import { readBody } from '../../../kube/http.ts';
 import { parseJson } from '../../../kube/json.ts';
 import { controllerOf, isObjectName } from '../../../kube/objects.ts';
 import { groupOf } from '../../../kube/resources.ts';
@@ -93,7 +92,7 @@ export async function serveWebhook(
     return copies.size > 0 ? patchForCopies(object, template, copies) : [];
   };
   const answer = async (request: IncomingMessage): Promise<object> => {
-    const review = reviewSchema.parse(parseJson(String(await readBody(request, LARGEST_REQUEST)))).request;
+    const review = reviewSchema.parse(parseJson(await bodyOf(request))).request;
     const patch = await patchFor(review, timeoutOf(request) - TIME_TO_ANSWER);
     const mutation = patch.length
       ? { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') }
@@ -118,6 +117,16 @@ export async function serveWebhook(
     throw new ExplainedError(`cannot serve the webhook: ${messageOf(error)}; choose another --webhook-listen`);
   });
   void aborted(ended).then(() => server.close().closeAllConnections());
+}
+
+async function bodyOf(request: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    if ((size += chunk.length) > LARGEST_REQUEST) throw new Error('the request is too large');
+  }
+  return Buffer.concat(chunks).toString();
 }
 
 /** The API server says in the query how long it will wait, which is the webhook's `timeoutSeconds`. */
