@@ -1,7 +1,6 @@
 // Writes that are refused, altered or undone, and records that belong to another object or installation.
 import { afterAll, describe, test } from 'vitest';
 import { FINGERPRINT, RECORD } from '../../../src/delivery/record.ts';
-import { versionReached } from '../../../src/kube/objects.ts';
 import { deployments, secrets } from '../../../src/kube/resources.ts';
 import { Kubelet } from '../../stand-ins/kubelet.ts';
 import { deny, mutate } from '../../support/admission.ts';
@@ -78,15 +77,14 @@ describe.concurrent('a write', () => {
 
   test('that an owner keeps wiping is Blocked, and changes are still delivered', async () => {
     const { play, isBlocked } = await open();
-    for (let wipes = 0; wipes < 4; wipes++) {
-      const { metadata } = await wipe(play);
-      if (wipes < 3)
-        await until(
-          () =>
-            versionReached(play.get('web').metadata.resourceVersion, metadata.resourceVersion) && play.record('web'),
-        );
-    }
-    await isBlocked('RecordWiped');
+    const wipeIfRestored = async () => {
+      const { metadata } = await cluster.client.get(deployments, play.get('web').metadata);
+      if (metadata.annotations[RECORD]) await wipe(play);
+    };
+    // A record that has something new to say is written in any case, so the number of wipes that it takes may vary.
+    let isWiping = true;
+    const owner = until(() => wipeIfRestored().then(() => !isWiping));
+    await Promise.all([owner, isBlocked('RecordWiped').finally(() => (isWiping = false))]);
     await play.setKeys('web', { value: 'new' });
     await holding(play, 'web', 'new');
   });
