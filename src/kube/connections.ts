@@ -16,7 +16,7 @@ export interface Route {
 export interface Connections {
   dispatcher: Dispatcher;
   /** Ends them all, those in use or still being made included. */
-  end(): void;
+  end: () => void;
 }
 
 /** As in Go, a CA that is given is trusted even if it is an intermediate, as the CA of a Rancher or RKE2 cluster is. */

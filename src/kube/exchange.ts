@@ -91,7 +91,7 @@ export function exchange(clock: Clock, dispatcher: Dispatcher, request: Exchange
         body,
         upgrade,
         reset: upgrade ? undefined : false,
-      } as Dispatcher.DispatchOptions,
+      },
       {
         onRequestStart(controller) {
           running = controller;
