@@ -26,17 +26,16 @@ export function annotationsPage(): string[] {
     '# Annotations and labels',
     "Every name here starts with `knockon.dev/`. knockon also reads [Reloader's and Wave's annotations](../migrating.md#annotations).",
     '## On a workload',
-    'Those marked ✓ can also be [defaults on a Namespace](../namespace-defaults.md).',
     table(
-      ['Annotation', 'Namespace', 'Value'],
-      SETTINGS.map((name) => [code(name), INHERITED.includes(name) ? '✓' : '', workload[name]]),
+      ['Annotation', 'Value'],
+      SETTINGS.map((name) => [code(name), workload[name]]),
     ),
+    `${INHERITED.map(code).join(', ')} can also be [defaults on a Namespace](../namespace-defaults.md).`,
     '## On other objects',
     table(['Name', 'Where', 'Value'], rowsOf(elsewhere)),
     '## Written by knockon',
-    'Leave these out of your manifests.',
+    'Leave these out of your manifests. Any name that is not on this page is internal to knockon.',
     table(['Name', 'Where', 'Meaning'], rowsOf(written)),
-    `knockon keeps its own bookkeeping and finalizers under these names: ${internal.map(code).join(', ')}.`,
   ];
 }
 

@@ -10,10 +10,10 @@ workload:
   pin: What each revision gets [its own copy](../rollback.md) of. It is `configmaps`, `secrets`, `configmaps,secrets` or `none`.
   on-failure: What follows a failed delivery. It is `hold` (the default) or [`rollback`](../rollback.md#what-a-rollback-does).
   check: A command that must succeed on a change [before any pod gets it](../checks.md#a-check), such as `nginx -t`.
-  check-container: The container whose image, env and mounts the check gets. The default is the first.
+  check-container: The container whose image, env and mounts the check gets. The default is the one that `kubectl exec` picks.
   fail-on-alerts: The [alerts that fail a delivery](../checks.md#alerts), such as `HighErrorRate, SlowCheckout`.
   receiver: Who gets its [notifications](../notifications.md), such as `shop,audit`, or `none`. A Namespace can have this too.
-  reload-ca: The CA that verifies the pod in an HTTPS [reload](../hot-reload.md#http), such as `secret/web-tls:ca.crt`.
+  reload-ca: The CA that verifies the pod in an HTTPS [reload](../hot-reload.md#https-and-logins), such as `secret/web-tls:ca.crt`.
   reload-server-name: A DNS name in the pod's certificate, such as `web.shop.svc`.
   reload-skip-verify: "`true` makes an HTTPS reload without verifying the pod's certificate."
   reload-token: The bearer token for a reload, such as `secret/admin:token`.
@@ -60,24 +60,25 @@ written:
   state:
     [Annotation on a workload, '[Its state and reason](../gitops.md#the-state-annotation), while it is not Current.']
   fingerprint: [Annotation on a pod template, knockon changes this to start a rollout.]
-  progress: [Annotation on a pod, How far a hot reload has got.]
   pinned: [Annotation on a pod, '`configmap/SOURCE=COPY`, for each source that the pod reads from a copy.']
   copy-for: [Label on a pinned copy, The uid of the workload that the copy is for.]
   copy-of: [Annotation on a pinned copy, The name of its source.]
   contested-by: [Annotation on a workload, The namespace of a second installation that watches it.]
   rerun-of: [Annotation on a Job, The Job that it is a copy of.]
   controller: [Label on an object that knockon made, The controller that made it.]
-  applied: [Annotation on an object that knockon made, 'Its owner, and a digest of what was last applied.']
   bundle: [Annotation on an installed object, The provider or fleet registration that it belongs to.]
-  kept-for: [Label on a Secret that keeps a fleet's content or chart, The uid of its registration.]
   proxy-group: [Label on a proxy group's objects, The group's name.]
-  registration-hash: [Label on a FleetInstallation, A keyed digest of the registration's content that it was given.]
-  cluster-hash: [Label on a FleetInstallation, A keyed digest of the cluster's variables that it was given.]
-  arguments: [Annotation on knockon's Lease, The flags that the leader runs with.]
-  checkpoint: [Annotation on knockon's Lease, '[How far the leader has got](../app-teams.md#how-it-knows).']
-  allowed: [Annotation on the ConfigMap `knockon-pause`, The requests that may pass the pause.]
 
+# Bookkeeping and finalizers, which the manual leaves out.
 internal:
+  - allowed
+  - applied
+  - arguments
+  - checkpoint
+  - cluster-hash
+  - kept-for
+  - progress
+  - registration-hash
   - auth-key
   - logouts
   - tags
