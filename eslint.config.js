@@ -38,7 +38,7 @@ function forbidImports(folder, forbidden, message) {
 }
 
 export default defineConfig(
-  { ignores: ['dist', 'lib', 'test/cluster/library/*.d.ts'] },
+  { ignores: ['dist', 'lib', 'test/cluster/upgrade/releases'] },
   js.configs.recommended,
   {
     extends: [tseslint.configs.recommended],

@@ -1,11 +1,13 @@
 // The library as a stranger gets it: installed elsewhere, from a tarball or a git URL.
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, expect, test } from 'vitest';
 import { root } from '../../support/programs.ts';
+import { RELEASES } from '../upgrade/stored-objects.ts';
+import { libraryExamplesIn } from '../upgrade/surface.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'knockon-library-'));
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
@@ -18,7 +20,7 @@ async function run(cwd: string, program: string, ...args: string[]): Promise<str
 }
 
 test(
-  'the example compiles strictly and passes its test, and the public types are as released',
+  "the example passes its test, and the code in today's manual and in each release's compiles",
   { timeout: 600_000 },
   async () => {
     // A repository of its own holds the work tree as it is, and keeps the build away from the other tests' dist/.
@@ -66,8 +68,11 @@ test(
 
     const manual = readFileSync(join(root, 'docs/library.md'), 'utf8');
     expect(manual).toContain(readFileSync(join(project, 'tsconfig.json'), 'utf8'));
-    const snippets = [...manual.matchAll(/```ts\n([^]*?)```/g)].map(([, text]) => text);
-    writeFileSync(join(project, 'manual.ts'), snippets.join('\n'));
+    writeFileSync(join(project, 'manual.ts'), libraryExamplesIn(root));
+    const releases = readdirSync(RELEASES).filter((release) => existsSync(join(RELEASES, release, 'library.ts')));
+    expect(releases).not.toEqual([]);
+    for (const release of releases)
+      cpSync(join(RELEASES, release, 'library.ts'), join(project, `manual-${release}.ts`));
     cpSync(join(root, 'test/cluster/library/must-compile.ts'), join(project, 'must-compile.ts'));
     await run(project, join(root, 'node_modules/.bin/tsc'));
     expect(await run(project, process.execPath, '--test', 'build/mirrors.test.js')).toContain('pass 1');
@@ -75,9 +80,5 @@ test(
     expect(items.map(({ kind }) => kind).join(' ')).toBe(
       'CustomResourceDefinition ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding',
     );
-    for (const name of ['engine', 'testing']) {
-      const types = readFileSync(join(project, `node_modules/knockon/lib/${name}.d.ts`), 'utf8');
-      await expect(types).toMatchFileSnapshot(`${name}.d.ts`);
-    }
   },
 );

@@ -25,7 +25,7 @@ import { CASES, CRON_JOB, INSTALLATIONS } from './cases.ts';
 import { PINNED, PINNED_CASES, setValue } from './pinned-cases.ts';
 import { statesIn, untilShown } from './shown.ts';
 import { dumpObjects, formatObjects, RELEASES } from './stored-objects.ts';
-import { surfaceOf } from './surface.ts';
+import { documentedPart, libraryExamplesIn, surfaceOf } from './surface.ts';
 
 const checkout = resolve(process.argv[2]);
 const binary = join(checkout, 'dist/cli.js');
@@ -55,7 +55,7 @@ async function record() {
   const pinnedStates = await runPinnedWorkloads();
   const shop = await runWorkloads(operators[0], kubelet);
 
-  const surface = await surfaceOf(checkout, cluster, operators);
+  const surface = documentedPart(await surfaceOf(checkout, cluster, operators), checkout);
   for (const operator of operators) await operator.kill();
   await shop.setKeys('missed', { value: 'new' });
   const objects = await dumpObjects(cluster, existedBefore);
@@ -71,6 +71,7 @@ async function record() {
   };
   writeFileSync(join(folder, 'outside.json'), `${JSON.stringify(outside, null, 2)}\n`);
   writeFileSync(join(folder, 'surface.json'), `${JSON.stringify(surface, null, 1)}\n`);
+  writeFileSync(join(folder, 'library.ts'), libraryExamplesIn(checkout));
   const isPinned = ({ object: { kind, metadata } }) =>
     [PINNED.namespace, PINNED.operatorNamespace].includes(kind === 'Namespace' ? metadata.name : metadata.namespace);
   writeFileSync(join(folder, 'pinned.jsonl'), formatObjects(objects.filter(isPinned)));

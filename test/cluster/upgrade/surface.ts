@@ -46,14 +46,36 @@ function textOf(folder: string, wanted: RegExp): string {
   return files.map((file) => readFileSync(join(folder, file), 'utf8')).join('\n');
 }
 
-/** The reasons and states that the manual names and the code has. */
+/** Every word in the code that can be a reason or a state. */
 function reasonsOf(checkout: string): string[] {
   const code = textOf(join(checkout, 'src'), /(?<!\.test)\.ts$/);
-  const named = unique(textOf(join(checkout, 'docs'), /\.md$/).match(/(?<=`)(?:[A-Z][a-z]+)+(?=`)/g));
-  return named.filter((word) => new RegExp(`'${word}'|\\b${word}: '`).test(code));
+  return unique(code.match(/(?<=')(?:[A-Z][a-z]+)+(?=')|\b(?:[A-Z][a-z]+)+(?=: ')/g));
 }
 
-/** All that programs may rely on in the build in `checkout`, which is at work on the scenario's cluster. */
+/** The part of a surface that the user docs in `checkout` show, which is all that a release promises. */
+export function documentedPart(surface: Record<string, string[]>, checkout: string): Record<string, string[]> {
+  const manual = textOf(join(checkout, 'docs'), /(?<!architecture)\.md$/);
+  const codeIn = (text: string) =>
+    new Set(text.match(/```[^]*?```|`[^`]+`/g).flatMap((span) => span.match(/[\w-]+/g) ?? []));
+  const anywhere = codeIn(manual);
+  // A field of JSON output has a common name, such as `id`, which counts only where that output is described.
+  const inOutput = codeIn(textOf(join(checkout, 'docs'), /(cli|compatibility)\.md$/));
+  // `a.b[].c: string` is shown if `c` is, and `a.b = d` if `b` and `d` are.
+  const wordsOf = (name: string) =>
+    name
+      .replace(/: [\w,]+$/, '')
+      .split(' = ')
+      .flatMap((part) => part.match(/[\w-]+/g)?.at(-1) ?? []);
+  const isShown = (part: string, name: string) =>
+    part === 'metrics'
+      ? anywhere.has(/\w+/.exec(name)[0].replace(/_(bucket|sum|count)$/, ''))
+      : wordsOf(name).every((word) => (part === 'json' ? inOutput : anywhere).has(word));
+  return Object.fromEntries(
+    Object.entries(surface).map(([part, names]) => [part, names.filter((name) => isShown(part, name))]),
+  );
+}
+
+/** All that a program can see of the build in `checkout`, which is at work on the scenario's cluster. */
 export async function surfaceOf(checkout: string, cluster: TestCluster, operators: TestOperator[]) {
   const binary = join(checkout, 'dist/cli.js');
   const print = async (args: string, input = '') =>
@@ -84,7 +106,14 @@ export async function surfaceOf(checkout: string, cluster: TestCluster, operator
     ]),
     alerts: unique(JSON.stringify(chart('alerts.yaml')).match(/(?<="alert":")\w+/g)),
     reasons: reasonsOf(checkout),
+    libraryExports: unique(Object.keys(await import(join(checkout, 'src/engine/index.ts')))),
     chartValues: unique(fieldsIn(chart('values.schema.json'))),
     crdFields: unique(crds.flatMap(({ spec }) => fieldsIn(spec.versions[0].schema.openAPIV3Schema, spec.names.kind))),
   };
+}
+
+/** The code in the library's manual, as one module. */
+export function libraryExamplesIn(checkout: string): string {
+  const manual = readFileSync(join(checkout, 'docs/library.md'), 'utf8');
+  return [...manual.matchAll(/```ts\n([^]*?)```/g)].map(([, text]) => text).join('\n');
 }

@@ -145,7 +145,7 @@ describe.skipIf(!canRun).for(readdirSync(RELEASES))("today's build takes over fr
     expect([await staff.configs(), await staff.rollouts()]).toEqual([[(await staff.get()).spec.config], 1]);
   });
 
-  test('its flags, JSON fields, metrics, alerts, reasons, chart values and CRD fields are all still there', async () => {
+  test('the flags, fields, metrics, alerts, reasons, chart values and exports that its docs show are still there', async () => {
     const today = await surfaceOf(root, cluster, operators);
     for (const [part, names] of Object.entries(JSON.parse(read('surface.json')))) {
       expect(names.length, part).toBeGreaterThan(0);
