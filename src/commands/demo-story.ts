@@ -19,14 +19,11 @@ export const demoApp: App = (values, pod) => {
 
 export class DemoStory {
   readonly #cluster: DemoCluster;
-  /** Without pods no stage could pass, so stages are off. */
-  readonly #hasPods: boolean;
   /** The pods that have started during this step. Between steps, pods start in silence. */
   #announced: Pod[] | undefined;
 
-  constructor(cluster: DemoCluster, { hasPods }: { hasPods: boolean }) {
+  constructor(cluster: DemoCluster) {
     this.#cluster = cluster;
-    this.#hasPods = hasPods;
   }
 
   podStarted(pod: Stored<Pod>): void {
@@ -38,7 +35,7 @@ export class DemoStory {
   }
 
   async setUp(): Promise<void> {
-    await this.#cluster.startOperator({ stages: this.#hasPods });
+    await this.#cluster.startOperator();
     await this.#cluster.apply('app.yaml');
     await this.#cluster.waitFor('the workloads to start', (all) => all.every(({ state }) => state === 'Current'));
     print('', 'Three workloads share the ConfigMap "shop" (examples/demo/app.yaml). Each reads one key of it.');
@@ -48,8 +45,7 @@ export class DemoStory {
   async goodChange(): Promise<void> {
     print('', '── Part 1: a good change ──', '', 'change.yaml sets log-level to debug. What would that do?');
     await this.#show('plan', '-f', 'change.yaml');
-    if (this.#hasPods)
-      print('', 'It goes in stages: worker waits until a pod of web has been ready on it for 10 seconds.');
+    print('', 'It goes in stages: worker waits until a pod of web has been ready on it for 10 seconds.');
     const workloads = await this.#change('change.yaml', { web: 'Current', worker: 'Current' });
     const rows = workloads.map(({ name, wasRestarted }) => [name, wasRestarted ? 'restarted' : 'untouched']);
     print('', 'Only the workloads that read log-level were restarted:', '', ...table(rows, '  '));

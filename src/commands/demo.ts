@@ -1,7 +1,7 @@
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { CLI, DemoCluster } from '../demo/demo-cluster.ts';
+import { simulateControllers } from '../demo/simulated-controllers.ts';
 import { SimulatedNode } from '../demo/simulated-node.ts';
-import { simulateRollouts } from '../demo/simulated-rollouts.ts';
 import { aborted } from '../kube/clock.ts';
 import { ControlPlane } from '../local-cluster/control-plane.ts';
 import { isProgram } from '../local-cluster/processes.ts';
@@ -13,29 +13,25 @@ import { stopSignal } from './signals.ts';
 /** It never reads the user's kubeconfig: every command is given that of its own control plane. */
 export async function demo({ keep = false }): Promise<void> {
   const programs = await findControlPlanePrograms({ report: print });
-  const controllerManager = isProgram(join(programs, 'kube-controller-manager'));
   const stopping = stopSignal();
   const simulation = new AbortController();
   let plane: ControlPlane | undefined;
   let cluster: DemoCluster | undefined;
   try {
-    print('Starting a real Kubernetes control plane and knockon, on this machine only…');
-    plane = await ControlPlane.start({ programs, controllerManager, signal: stopping });
+    print('Starting a real Kubernetes API server and knockon, on this machine only…');
+    plane = await ControlPlane.start({ programs, signal: stopping });
     cluster = new DemoCluster(plane, stopping);
-    const story = new DemoStory(cluster, { hasPods: controllerManager });
-    if (controllerManager) {
-      print('The node is simulated: no container runs. Each pod reads its config, and then turns ready or fails.');
-      void new SimulatedNode(cluster.client, demoApp).run(simulation.signal, (pod) => story.podStarted(pod));
-    } else {
-      print('The rollouts are simulated: this control plane has no controller manager, so it makes no pods.');
-      void simulateRollouts(cluster.client, simulation.signal);
-    }
+    const story = new DemoStory(cluster);
+    print(
+      "Kubernetes' controllers and the node are simulated, so no container runs.",
+      'Each pod reads its config, and then turns ready or fails.',
+    );
+    void simulateControllers(plane.client.with({ fieldManager: 'kube-controller-manager' }), simulation.signal);
+    void new SimulatedNode(cluster.client, demoApp).run(simulation.signal, (pod) => story.podStarted(pod));
     await story.setUp();
     await story.goodChange();
-    if (controllerManager) {
-      await story.badChange();
-      await story.checkedChange();
-    } else explainSkippedParts(programs);
+    await story.badChange();
+    await story.checkedChange();
     if (!keep) return print('', 'Done. Add --keep (npm start -- --keep) to stay up and play with it.');
 
     explainHowToPlay(plane.kubeconfig, programs);
@@ -48,17 +44,6 @@ export async function demo({ keep = false }): Promise<void> {
     await cluster?.stopOperator();
     await plane?.stop();
   }
-}
-
-function explainSkippedParts(programs: string): void {
-  const fix = process.env.KUBEBUILDER_ASSETS
-    ? `put kube-controller-manager in ${programs}`
-    : `install micromamba and delete ${dirname(programs)}`;
-  print(
-    '',
-    'The rest is skipped, because stages, rollbacks and checks need pods.',
-    `To see it, ${fix}. Then run the demo again.`,
-  );
 }
 
 function explainHowToPlay(kubeconfig: string, programs: string): void {

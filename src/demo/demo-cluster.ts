@@ -47,10 +47,10 @@ export class DemoCluster {
     this.#stopping = stopping;
   }
 
-  async startOperator({ stages }: { stages: boolean }): Promise<void> {
+  async startOperator(): Promise<void> {
     const address = `127.0.0.1:${await claimPort()}`;
     await addLocalWebhook(this.client, { operatorNamespace: NAMESPACE, address, names: [NAMESPACE] });
-    const flags = ['--log-level=error', `--stages=${stages}`, '--pinning=configmaps', `--webhook-listen=${address}`];
+    const flags = ['--log-level=error', '--pinning=configmaps', `--webhook-listen=${address}`];
     this.#operator = this.#spawn(['run', ...flags]);
   }
 

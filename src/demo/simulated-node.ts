@@ -30,7 +30,7 @@ export function valuesHeldBy({ status }: Pod): string[] {
 }
 
 /**
- * Plays the kubelet on a cluster that has a controller manager and no node. No container runs. The node reads the
+ * Plays the kubelet on a cluster that has no node. No container runs. The node reads the
  * config that a pod's spec names, asks the app what it would do with it, and writes that as the pod's status. A pod
  * that has crashed reads its config again every second.
  */

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, mkdtempSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findOnPath, isProgram } from '../../src/local-cluster/processes.ts';
@@ -29,6 +29,14 @@ export async function findProgram(name: string, condaPackage?: string): Promise<
     }).catch(() => undefined);
   }
   return look() ?? lacking(`the program ${name}`, Boolean(process.env.CI));
+}
+
+/** A new folder in `parent` with only the programs that envtest's archive has, which is all that a user without conda gets. */
+export function envtestPrograms(parent: string): string {
+  const folder = mkdtempSync(join(parent, 'bin-'));
+  for (const name of ['etcd', 'kube-apiserver', 'kubectl'])
+    symlinkSync(join(controlPlanePrograms, name), join(folder, name));
+  return folder;
 }
 
 /** A path in the folder of real input that lies beside the checkout, or undefined where there is none. */

@@ -1,6 +1,5 @@
 import { FINGERPRINT, RECORD } from '../../src/delivery/record.ts';
 import { parseState, workloadStatusOf } from '../../src/delivery/workload-state/index.ts';
-import { rolledOutStatus } from '../../src/demo/simulated-rollouts.ts';
 import { configMaps, daemonSets, deployments, secrets, statefulSets } from '../../src/kube/resources.ts';
 import { listAndWatch } from '../../src/kube/watch.ts';
 import { systemClock } from '../../src/kube/clock.ts';
@@ -160,7 +159,10 @@ export class Playground {
       },
     ];
     const unready = outcome === 'done' ? {} : { readyReplicas: 0, availableReplicas: 0 };
-    const status = { ...rolledOutStatus(this.get(name)), ...unready, conditions };
+    const { metadata, spec } = this.get(name);
+    const replicas = spec.replicas ?? 1;
+    const counts = { replicas, updatedReplicas: replicas, readyReplicas: replicas, availableReplicas: replicas };
+    const status = { observedGeneration: metadata.generation, ...counts, ...unready, conditions };
     await this.patch(name, { status }, { subresource: 'status' });
   }
 

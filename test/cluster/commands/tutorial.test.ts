@@ -1,9 +1,10 @@
-import { exec, spawn } from 'node:child_process';
+import { exec, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { controlPlanePrograms, knockon, root } from '../../support/programs.ts';
+import { envtestPrograms, knockon, root } from '../../support/programs.ts';
 import { until } from '../../support/wait.ts';
 
 const read = (page) => readFileSync(join(root, page), 'utf8');
@@ -25,17 +26,20 @@ const comparable = (output) =>
     .replace(/\s+/g, ' ')
     .trim();
 
-test.skipIf(!existsSync(join(controlPlanePrograms, 'kube-controller-manager')))(
-  'the tutorial, typed into a shell as it stands, prints what it shows',
+test(
+  'the tutorial, typed into a shell as it stands and with no controller manager, prints what it shows',
   { timeout: 400_000 },
   async ({ onTestFinished }) => {
+    const folder = mkdtempSync(join(tmpdir(), 'knockon-tutorial-'));
+    const scratch = mkdtempSync(join(folder, 'tmp-'));
     const demo = spawn(process.execPath, [knockon, 'demo', '--keep'], {
-      env: { ...process.env, KUBEBUILDER_ASSETS: controlPlanePrograms },
+      env: { ...process.env, KUBEBUILDER_ASSETS: envtestPrograms(folder), TMPDIR: scratch },
     });
     const ended = once(demo, 'exit');
     onTestFinished(async () => {
       demo.kill('SIGINT');
       await ended;
+      rmSync(folder, { recursive: true });
     });
     let printed = '';
     demo.stdout.on('data', (text) => (printed += text));
@@ -53,6 +57,21 @@ test.skipIf(!existsSync(join(controlPlanePrograms, 'kube-controller-manager')))(
       if (mayRepeat) await expect.poll(() => type(command), { message: command }).toBe(comparable(output));
       else expect(await type(command), command).toBe(comparable(output));
     }
+
+    // What a reader may try next.
+    const podsOf = (app) => type(`kubectl get pods -l app=${app} --no-headers -o custom-columns=:.status.phase`);
+    await type('kubectl delete deployment newsletter');
+    await type(`kubectl patch configmap shop -p '{"data":{"log-level":"debug","cache.conf":"maxmemory 1gb"}}'`);
+    expect(await type('knockon status statefulset/cache --wait --timeout 90s')).toContain('Current');
+    expect(await type('knockon history statefulset/cache')).toContain('restart Delivered');
+    expect([await podsOf('cache'), await podsOf('newsletter')]).toEqual(['Running', '']);
+
+    expect(await type('kubectl get jobs')).toMatch(/mailer-check Failed/);
+
+    demo.kill('SIGINT');
+    await ended;
+    expect([demo.exitCode, readdirSync(scratch)]).toEqual([0, []]);
+    expect(execFileSync('ps', ['-A', '-ww', '-o', 'args='], { encoding: 'utf8' })).not.toContain(scratch);
   },
 );
 
