@@ -3,7 +3,7 @@ import { HOUR, MINUTE, SECOND } from '../../kube/clock.ts';
 import { deployments } from '../../kube/resources.ts';
 import { OutcomeGroups } from './groups.ts';
 import { formatFor, notificationOf } from './messages.ts';
-import { Outbox } from './outbox.ts';
+import { Outbox, TEAMS_POSTS_PER_MINUTE } from './outbox.ts';
 import { idOf } from './outcome.ts';
 import { pickReceivers, receiversFrom } from './receivers.ts';
 
@@ -109,6 +109,34 @@ describe('an outbox', () => {
     outbox.add(message('shop', 'failed', 'a'));
     await outbox.flush();
     expect([sent.length, results]).toEqual([attempts, ['failed']]);
+  });
+
+  /** Gives the time of each post, on a clock that jumps to the end of every wait. */
+  async function flood(count, stopping) {
+    let time = 0;
+    const postedAt = [];
+    const after = (delay, action) => (setImmediate(() => ((time += delay), action())), () => undefined);
+    const outbox = new Outbox({
+      clock: { elapsed: () => time, after },
+      post: async () => (postedAt.push(time), { status: 202, headers: {} }),
+      mostPerMinute: TEAMS_POSTS_PER_MINUTE,
+      count() {},
+      stopping,
+    });
+    for (let index = 0; index < count; index++) outbox.add(message('shop', 'delivered', index));
+    await outbox.flush();
+    return { postedAt, unsent: outbox.unsent };
+  }
+
+  test('sends Teams all of a flood, and never more than 25 posts in 5 minutes', async () => {
+    const { postedAt } = await flood(100, new AbortController().signal);
+    expect([postedAt.length, postedAt[3]]).toEqual([100, 3 * SECOND]);
+    expect(postedAt.slice(25).filter((time, index) => time - postedAt[index] <= 5 * MINUTE)).toEqual([]);
+  });
+
+  test('keeps to that on a stop, and counts the rest as unsent', async () => {
+    const { postedAt, unsent } = await flood(30, AbortSignal.abort());
+    expect([postedAt.length, unsent]).toEqual([4, 26]);
   });
 
   test('waits as long as a 429 asks, up to a limit', async () => {

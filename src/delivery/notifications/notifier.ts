@@ -11,7 +11,7 @@ import { dataOf } from '../../sources/content.ts';
 import type { Cause } from '../record.ts';
 import { OutcomeGroups, type Summary } from './groups.ts';
 import { formatFor, notificationOf } from './messages.ts';
-import { Outbox } from './outbox.ts';
+import { Outbox, TEAMS_POSTS_PER_MINUTE } from './outbox.ts';
 import { dependentId, idOf, mostUrgentFirst, type Outcome } from './outcome.ts';
 import { pickReceivers, type Receiver, RECEIVER_ANNOTATION, RECEIVERS_SECRET } from './receivers.ts';
 
@@ -48,12 +48,13 @@ export class Notifier {
       labelNames: ['receiver', 'result'],
       registers: [registry],
     });
-    const outboxOf = ({ name }: Receiver): Outbox => {
+    const outboxOf = ({ name, type }: Receiver): Outbox => {
       for (const result of ['sent', 'failed', 'dropped']) counter.inc({ receiver: name, result }, 0);
       return new Outbox({
         clock,
         stopping,
         log: withFields(log, { receiver: name }),
+        mostPerMinute: type === 'teams' ? TEAMS_POSTS_PER_MINUTE : undefined,
         post: (body) => this.#post(name, body),
         count: (result) => counter.inc({ receiver: name, result }),
       });

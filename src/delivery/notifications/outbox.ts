@@ -9,6 +9,11 @@ const MOST_ATTEMPTS = 15;
 const LONGEST_RETRY_AFTER = 5 * MINUTE;
 /** Slack takes one message a second. */
 const PAUSE_BETWEEN = SECOND;
+/**
+ * Teams answers 202 and then drops what exceeds 25 posts in 5 minutes. Counting by the minute keeps an alarm from
+ * waiting longer than that, and leaves room for the first posts of a new leader.
+ */
+export const TEAMS_POSTS_PER_MINUTE = 4;
 
 export type SendResult = 'sent' | 'failed' | 'dropped';
 
@@ -17,6 +22,8 @@ export interface OutboxOptions {
   log: Logger;
   /** One attempt. If it throws, another is made. */
   post: (body: string) => Promise<Pick<HttpReply, 'status' | 'headers'>>;
+  /** For a receiver that drops what comes too fast, and does not say so. */
+  mostPerMinute?: number | undefined;
   count: (result: SendResult) => void;
   /** Once this aborts, nothing is waited for and nothing is retried. */
   stopping: AbortSignal;
@@ -33,6 +40,8 @@ export class Outbox {
   readonly #queue = new FairQueue<Message & { attempts: number }>();
   /** By namespace: the losses that the receiver has not been told of. */
   readonly #lost = new Map<string, number>();
+  /** When the latest attempts ended, as many as `mostPerMinute`. */
+  #attemptedAt: number[] = [];
   #sending: Promise<void> | undefined;
 
   constructor(options: OutboxOptions) {
@@ -55,12 +64,15 @@ export class Outbox {
 
   /** A message that fails waits for its namespace's next turn, so one that the receiver chokes on holds up no other. */
   async #sendAll(): Promise<void> {
-    const { clock, count, log, stopping } = this.#options;
+    const { clock, count, log, mostPerMinute, stopping } = this.#options;
     let failuresInRow = 0;
     for (let message = this.#queue.next(); message; message = this.#queue.next()) {
+      // On a stop the rest stays unsent, which is logged, since the receiver would lose it in silence.
+      if (stopping.aborted && this.#timeUntilAllowed() > 0) break;
       const lost = this.#lost.get(message.namespace) ?? 0;
       const failure = await this.#attempt(message.body(lost));
       message.attempts++;
+      if (mostPerMinute) this.#attemptedAt = [...this.#attemptedAt, clock.elapsed()].slice(-mostPerMinute);
       failuresInRow = failure && !failure.isFinal ? failuresInRow + 1 : 0;
       if (!failure) {
         this.#queue.remove(message);
@@ -71,9 +83,16 @@ export class Outbox {
         this.#lose(message, 'failed', `gave up on a notification: ${failure.problem}`);
       } else if (failuresInRow === 1) log.warn({}, `cannot send a notification: ${failure.problem}; retrying`);
       const pause = failuresInRow > 0 ? backOff(failuresInRow, SECOND, MINUTE) : PAUSE_BETWEEN;
-      await sleep(clock, Math.max(pause, Math.min(failure?.retryAfter ?? 0, LONGEST_RETRY_AFTER)), stopping);
+      const asked = Math.min(failure?.retryAfter ?? 0, LONGEST_RETRY_AFTER);
+      await sleep(clock, Math.max(pause, asked, this.#timeUntilAllowed()), stopping);
     }
     this.#sending = undefined;
+  }
+
+  #timeUntilAllowed(): number {
+    const { clock, mostPerMinute } = this.#options;
+    const [oldest = 0] = this.#attemptedAt;
+    return this.#attemptedAt.length === mostPerMinute ? oldest + MINUTE - clock.elapsed() : 0;
   }
 
   #lose(message: Queued, result: SendResult, why: string): void {
