@@ -59,6 +59,11 @@ jobs:
           # Helm gives the chart's archive the same name, so this one is renamed.
           mv "knockon-$VERSION.tgz" "$FILES/knockon-npm-$VERSION.tgz"
 
+      - name: Pack the kubectl plugin, with its manifest for krew
+        run: |
+          npm run build
+          scripts/package-plugin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$VERSION" "$FILES"
+
       - name: Log in
         env:
           TOKEN: ${{ github.token }}

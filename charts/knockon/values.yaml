@@ -57,6 +57,11 @@ pinning:
   enabled: false
   # Also adds the right to write Secrets.
   secrets: false
+webhook:
+  # Where knockon's pods serve the webhook for pinning. A private GKE control plane can reach only 443 and 10250.
+  port: 10250
+  # How long a new pod waits for it, from 1 to 30. After that the pod starts unpinned.
+  timeoutSeconds: 3
 # Lets a workload name a source in another namespace.
 allowCrossNamespace: false
 # Grants exec in pods, which on-change: signal:… needs. With that right, knockon can do whatever those pods can.
@@ -149,12 +154,12 @@ serviceMonitor:
   enabled: false
   # Such as 30s. Default: Prometheus's own.
   interval: ''
-  # Labels for the ServiceMonitor.
+  # Labels for the ServiceMonitor. kube-prometheus-stack needs the label release, with the name of its Helm release.
   labels: {}
 prometheusRule:
   # Adds the alerts as a PrometheusRule, which needs the Prometheus operator.
   enabled: false
-  # Labels for the PrometheusRule.
+  # Labels for the PrometheusRule. kube-prometheus-stack needs the label release here too.
   labels: {}
 grafanaDashboard:
   # Adds a ConfigMap for Grafana's dashboard sidecar.

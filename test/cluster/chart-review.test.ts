@@ -1,13 +1,16 @@
 // The values that a security review asks for, and the files that a release makes from the chart.
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseManifests } from '../../src/kube/manifests.ts';
+import { defineResource } from '../../src/kube/resources.ts';
+import { standInCrd } from '../stand-ins/controllers.ts';
 import { startCluster } from '../support/cluster.ts';
-import { findProgram, root } from '../support/programs.ts';
+import { controlPlanePrograms, findProgram, root } from '../support/programs.ts';
 
 const helm = await findProgram('helm', 'kubernetes-helm');
 const chart = join(root, 'charts/knockon');
@@ -35,6 +38,22 @@ const EVERY_OBJECT = {
   prometheusRule: { enabled: true },
   grafanaDashboard: { enabled: true },
 };
+
+test("a release's krew manifest names an archive that runs as a kubectl plugin", () => {
+  execFileSync(join(root, 'scripts/package-plugin'), ['https://git.test/knockon', '1.2.3', folder]);
+  const [{ uri, sha256, bin }] = parse(readFileSync(join(folder, 'krew.yaml'), 'utf8')).spec.platforms;
+  expect(uri).toBe('https://git.test/knockon/releases/download/v1.2.3/kubectl-knockon-1.2.3.tar.gz');
+  const archive = join(folder, basename(uri));
+  expect(createHash('sha256').update(readFileSync(archive)).digest('hex')).toBe(sha256);
+
+  // This is all that krew does with it.
+  const store = mkdtempSync(join(folder, 'krew-'));
+  execFileSync('tar', ['-xzf', archive, '-C', store]);
+  symlinkSync(join(store, bin), join(store, 'kubectl-knockon'));
+  const options = { env: { PATH: `${store}:${dirname(process.execPath)}` }, encoding: 'utf8' };
+  const printed = execFileSync(join(controlPlanePrograms, 'kubectl'), ['knockon', 'version'], options);
+  expect(printed).toBe(`${JSON.parse(readFileSync(join(root, 'package.json'), 'utf8')).version}\n`);
+});
 
 describe.skipIf(!helm)('the chart', () => {
   test.for([
@@ -128,6 +147,21 @@ describe.skipIf(!helm)('the chart', () => {
     });
   });
 
+  test.for([
+    [undefined, 10250, 3],
+    [{ port: 9443, timeoutSeconds: 10 }, 9443, 10],
+  ])('serves the webhook as %j says, and keeps AKS from editing it', ([webhook, port, timeoutSeconds]) => {
+    const rendered = render({ webhook, networkPolicy: { enabled: true }, pinning: { enabled: true } });
+    const [{ args, ports }] = podOf(rendered).containers;
+    expect(args).toContain(`--webhook-listen=:${port}`);
+    expect(ports).toContainEqual({ name: 'webhook', containerPort: port });
+    expect(only('NetworkPolicy', rendered).spec.ingress[1].ports[0].port).toBe(port);
+    expect(only('MutatingWebhookConfiguration', rendered)).toMatchObject({
+      metadata: { annotations: { 'admissions.enforcer/disabled': 'true' } },
+      webhooks: [{ timeoutSeconds }],
+    });
+  });
+
   test('narrows each rule of the network policy by itself', () => {
     const [metricsFrom, webhookFrom] = [[{ podSelector: {} }], [{ ipBlock: { cidr: '192.0.2.0/24' } }]];
     const networkPolicy = { enabled: true, metricsFrom, webhookFrom, egress: [{ to: webhookFrom }] };
@@ -145,6 +179,9 @@ describe.skipIf(!helm)('the chart', () => {
     [{ serviceAccount: { create: false, name: 'a', annotations: { a: 'b' } } }, /annotate your own/],
     [{ commonLabels: { 'app.kubernetes.io/name': 'other' } }, /take it out of commonLabels/],
     [{ serviceMonitor: { interval: '30' } }, /interval/],
+    [{ webhook: { port: 8080 } }, /another webhook.port/],
+    [{ webhook: { timeoutSeconds: 31 } }, /timeoutSeconds/],
+    [{ extraArgs: ['--webhook-listen=:9443'] }, /set webhook.port/],
     [{ networkPolicy: { enable: true } }, /enable/],
   ])('refuses %j', ([values, message]) => {
     expect(() => render(values)).toThrow(message);
@@ -183,6 +220,17 @@ describe.skipIf(!helm)('the chart', () => {
       const { webhooks } = await get(namespace, `mutatingwebhookconfiguration/knockon-pinning-${namespace}`);
       const service = await get(namespace, `service/${webhooks[0].clientConfig.service.name}`);
       expect(service.spec.ports[0].targetPort).toBe('webhook');
+    });
+
+    test("hints at kube-prometheus-stack's label where that is missing", async () => {
+      const monitors = defineResource('monitoring.coreos.com/v1', 'ServiceMonitor', 'servicemonitors');
+      await cluster.apply(standInCrd(monitors));
+      const notesWith = (labels) =>
+        run('default', { serviceMonitor: { enabled: true, labels } }, 'install', '--dry-run=server', '-o=json').then(
+          (release) => JSON.parse(release).info.notes,
+        );
+      await expect.poll(() => notesWith({})).toContain('--set serviceMonitor.labels.release=NAME');
+      expect(await notesWith({ release: 'monitoring' })).not.toContain('kube-prometheus-stack');
     });
 
     test('leaves the ServiceAccount and the roles to someone else, who can print them', async () => {

@@ -43,6 +43,10 @@ labels:
 {{- if or (.Values.pinning).enabled (include "knockon.rollsBack" .) }}configmaps{{ if (.Values.pinning).secrets }},secrets{{ end }}{{ end -}}
 {{- end }}
 
+{{- define "knockon.webhookPort" -}}
+{{- (.Values.webhook).port | default 10250 | int -}}
+{{- end }}
+
 {{- /* A pod that starts while no replica answers the webhook is not pinned, so rollback by default takes two. */}}
 {{- define "knockon.replicas" -}}
 {{- if and (include "knockon.rollsBack" .) (eq (int .Values.replicas) 1) }}2{{ else }}{{ int .Values.replicas }}{{ end -}}

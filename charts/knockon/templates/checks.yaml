@@ -20,6 +20,12 @@
 {{- if and (include "knockon.pinning" .) (or .Values.dryRun (not (has "workloads" .Values.controllers))) }}
 {{- fail "pinning needs the workloads controller, and cannot be part of a dry run; the same goes for onFailure=rollback" }}
 {{- end }}
+{{- if eq (include "knockon.webhookPort" .) "8080" }}
+{{- fail "port 8080 serves metrics and health; choose another webhook.port" }}
+{{- end }}
+{{- range .Values.extraArgs }}
+{{- if hasPrefix "--webhook-listen" (toString .) }}{{ fail "take --webhook-listen out of extraArgs, and set webhook.port, which the Service follows" }}{{ end }}
+{{- end }}
 {{- if and (.Values.pinning).secrets (not (include "knockon.pinning" .)) }}
 {{- fail "pinning.secrets does nothing without pinning.enabled=true" }}
 {{- end }}

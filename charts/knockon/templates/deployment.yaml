@@ -40,6 +40,7 @@ spec:
               "namespaces" (join "," .Values.namespaces)
               "soak" .Values.soak
               "pinning" (include "knockon.pinning" .)
+              "webhook-listen" (and (include "knockon.pinning" .) (printf ":%s" (include "knockon.webhookPort" .)))
               "on-failure" (include "knockon.rollsBack" .)
               "prometheus-url" (.Values.prometheus).url
               "prometheus-token-file" (and (.Values.prometheus).tokenSecret "/etc/knockon/prometheus-token/token")
@@ -96,7 +97,7 @@ spec:
               containerPort: 8080
             {{- if include "knockon.pinning" . }}
             - name: webhook
-              containerPort: 8443
+              containerPort: {{ include "knockon.webhookPort" . }}
             {{- end }}
           livenessProbe:
             httpGet: { path: /healthz, port: http }

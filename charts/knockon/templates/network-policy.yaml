@@ -19,7 +19,7 @@ spec:
     {{- if include "knockon.pinning" . }}
     # The webhook for pinning, which the API server calls.
     - ports:
-        - { protocol: TCP, port: 8443 }
+        - { protocol: TCP, port: {{ include "knockon.webhookPort" . }} }
       {{- with .Values.networkPolicy.webhookFrom }}
       from:
         {{- toYaml . | nindent 8 }}

@@ -21,6 +21,9 @@ metadata:
   name: knockon-pinning-{{ .Release.Namespace }}
   labels:
     {{- include "knockon.labels" . | nindent 4 }}
+  annotations:
+    # Without this AKS edits the namespaceSelector, and the next "helm upgrade" fails with a conflict.
+    admissions.enforcer/disabled: 'true'
 webhooks:
   - name: pinning.knockon.dev
     # knockon fills in caBundle.
@@ -50,7 +53,7 @@ webhooks:
       {{- end }}
     # Without knockon, a pod starts on the real sources.
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: {{ (.Values.webhook).timeoutSeconds | default 3 | int }}
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
 {{- end }}
