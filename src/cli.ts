@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { commandFirst } from './commands/command-first.ts';
 import { withoutOptimiser } from './commands/small-memory.ts';
 import { ExplainedError } from './kube/errors.ts';
 
@@ -12,6 +13,8 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
 
 const { program } = await withoutOptimiser(() => import('./commands/program.ts'));
 try {
+  // In place, since `run` reads its flags there too.
+  process.argv.splice(2, Infinity, ...commandFirst(program, process.argv.slice(2)));
   await program.parseAsync();
 } catch (error) {
   if (!(error instanceof ExplainedError)) throw error;

@@ -8,6 +8,7 @@ export async function connect(flags: ConnectionFlags & ClusterScope): Promise<Co
   const credentials = await findCredentials(flags, process.env, clock);
   return {
     client: new Client(new Transport(credentials, { clock })),
+    server: credentials.server,
     flags,
     namespace: flags.namespace ?? credentials.namespace,
   };

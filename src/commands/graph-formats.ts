@@ -50,9 +50,16 @@ export function asDot({ sources, dependents, edges }: Graph): string {
   return `digraph knockon {\n${lines.map((line) => `  ${line};\n`).join('')}}`;
 }
 
-export function asHtml(graph: Graph): string {
+/** A page is passed on and kept, so it says what it is of. */
+export interface Origin {
+  cluster: string;
+  scope: string;
+  readAt: string;
+}
+
+export function asHtml(graph: Graph, origin: Origin): string {
   // With no "<" in it, the data cannot end its script element.
   return page
     .replace('/* STYLE */', () => style)
-    .replace('"GRAPH"', () => JSON.stringify(graph).replaceAll('<', '\\u003c'));
+    .replace('"GRAPH"', () => JSON.stringify({ ...graph, origin }).replaceAll('<', '\\u003c'));
 }

@@ -3,10 +3,12 @@ import { describeCauses } from '../delivery/record.ts';
 import { type ConfigMapHistory, readHistory } from '../inspect/history.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags, OutputFlags } from './inspect-flags.ts';
+import { dependentNamed } from './names.ts';
 import { plain, print, printedAsData, printNotes, table } from './output.ts';
 
 export async function history(name: string, flags: ClusterFlags & OutputFlags): Promise<void> {
-  const data = await readHistory(await connect(flags), name);
+  const connection = await connect(flags);
+  const data = await readHistory(connection, await dependentNamed(connection, name));
   if (printedAsData(flags.output, data)) return;
   const rows = data.deliveries.map(({ startedAt, causes, by = [], action, outcome, requests }) => [
     startedAt,

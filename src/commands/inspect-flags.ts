@@ -1,7 +1,8 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { parseChoice, parseDurationFlag, parseNamespace } from '../controllers/flag-values.ts';
 import type { ClusterScope } from '../inspect/survey.ts';
 import type { ConnectionFlags } from '../kube/find-credentials.ts';
+import { parseSelector } from '../kube/selectors.ts';
 
 export type ClusterFlags = ConnectionFlags & ClusterScope;
 
@@ -53,6 +54,12 @@ function short<T>(parse: (text: string, earlier?: T) => T): typeof parse {
   return (text, earlier) => parse(text.replace(/^=/, ''), earlier);
 }
 
+function selectorOption(): Option {
+  return new Option('-l, --selector <labels>', 'only the dependents with these labels, as in kubectl').argParser(
+    short(parseSelector),
+  );
+}
+
 /** The commands that people run with their own kubeconfig and rights. */
 export function addInspectingCommands(program: Command): void {
   const add = (
@@ -68,9 +75,8 @@ export function addInspectingCommands(program: Command): void {
       .option('--kubeconfig <file>', 'default: KUBECONFIG, else ~/.kube/config')
       .option('--context <name>', 'the kubeconfig context to use')
       .option('--operator-namespace <name>', 'where knockon runs (default: found by its Lease)', parseNamespace);
-    return formats.length > 0
-      ? command.option('-o, --output <format>', formats.join(', '), short(parseChoice(formats)))
-      : command;
+    const output = new Option('-o, --output <format>', 'the format').choices(formats);
+    return formats.length > 0 ? command.addOption(output.argParser(short(parseChoice(formats)))) : command;
   };
 
   add(
@@ -79,6 +85,7 @@ export function addInspectingCommands(program: Command): void {
     DATA_FORMATS,
   )
     .option('-A, --all-namespaces', 'every namespace, and the cluster-scoped kinds')
+    .addOption(selectorOption())
     .option('-w, --watch', 'keep running, and print what changes')
     .option('--wait', 'wait until all are Current or have the change, or fail at the timeout')
     .option('--timeout <duration>', 'how long --wait waits (default: 5m)', parseDurationFlag)
@@ -109,6 +116,7 @@ export function addInspectingCommands(program: Command): void {
     'show everything that uses a ConfigMap or Secret, and what a change would do to each',
     DATA_FORMATS,
   )
+    .addOption(selectorOption())
     .option('--key <name>', 'only what uses this key')
     .action(async (words: string[], flags: WhoFlags) => (await import('./who.ts')).who(words.join('/'), flags));
 
@@ -136,6 +144,7 @@ export function addInspectingCommands(program: Command): void {
 
   add('graph', 'draw sources and their dependents (default: as mermaid)', ['mermaid', 'dot', 'html', ...DATA_FORMATS])
     .option('-A, --all-namespaces', 'every namespace, and the cluster-scoped kinds')
+    .addOption(selectorOption())
     .action(async (flags: ClusterFlags & OutputFlags) => (await import('./graph.ts')).graph(flags));
 
   for (const [verb, description] of [

@@ -1,16 +1,13 @@
-import { split } from 'shlex';
-import { operatorRunWith } from '../controllers/flags.ts';
 import { makePlan } from '../inspect/plan/plan.ts';
-import { ExplainedError, messageOf } from '../kube/errors.ts';
 import { connect } from './connect.ts';
 import type { PlanFlags } from './inspect-flags.ts';
+import { operatorFrom } from './operator-flags.ts';
 import { print, printedAsData, printNotes } from './output.ts';
 import { planAsMarkdown, planAsText } from './plan-formats.ts';
 
 export async function plan(flags: PlanFlags): Promise<void> {
-  const { operatorFlags, operatorNamespace, failOn = [], exitCode, output } = flags;
-  const operator =
-    operatorFlags === undefined ? undefined : operatorRunWith(splitWords(operatorFlags), operatorNamespace);
+  const { failOn = [], exitCode, output } = flags;
+  const operator = operatorFrom(flags);
   const { stdin, env } = process;
   const result = await makePlan({ ...flags, operator, connect: () => connect(flags), stdin, env });
   const gates = exitCode ? [...failOn, 'deliveries' as const] : failOn;
@@ -19,12 +16,4 @@ export async function plan(flags: PlanFlags): Promise<void> {
   if (output === 'markdown') return print(planAsMarkdown(result));
   print(planAsText(result));
   printNotes(result.notes);
-}
-
-function splitWords(text: string): string[] {
-  try {
-    return split(text);
-  } catch (error) {
-    throw new ExplainedError(`--operator-flags cannot be read as a shell would: ${messageOf(error)}`);
-  }
 }

@@ -1,14 +1,16 @@
 // Every command and its flags. A command's own code is loaded only when it runs.
-import { Command } from 'commander';
+import { Argument, Command } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { parseControllers } from '../controllers/flag-values.ts';
 import { addRunFlags, type RunFlags } from '../controllers/flags.ts';
 import { CONTROLLER_NAMES, type ControllerName } from '../controllers/names.ts';
+import { COMPLETION_SCRIPTS } from './completion-scripts.ts';
+import { examplesOf } from './examples.ts';
 import { addInspectingCommands } from './inspect-flags.ts';
 import { keepMemorySmall } from './small-memory.ts';
 
 export const program = new Command('knockon')
-  .description('Carries a ConfigMap or Secret change to exactly the things that depend on it.')
+  .description('Ships a ConfigMap or Secret change to exactly what depends on it: checked, in stages, and rolled back.')
   .version(packageJson.version)
   .showHelpAfterError('(add --help to see the flags)');
 
@@ -32,3 +34,20 @@ program
   .action(async ({ controllers }: { controllers?: ControllerName[] }) =>
     (await import('./crds.ts')).printCrds(controllers ?? CONTROLLER_NAMES),
   );
+
+program
+  .command('version')
+  .description('print the version of this command')
+  .action(() => void process.stdout.write(`${packageJson.version}\n`));
+
+program
+  .command('completion')
+  .description('print a script that completes commands, flags and names on Tab')
+  .addArgument(new Argument('<shell>', 'what the script is for').choices(Object.keys(COMPLETION_SCRIPTS)))
+  .action((shell: keyof typeof COMPLETION_SCRIPTS) => void process.stdout.write(`${COMPLETION_SCRIPTS[shell]}\n`));
+
+for (const command of [program, ...program.commands]) command.addHelpText('after', examplesOf(command.name()));
+
+program
+  .command('__complete [words...]', { hidden: true })
+  .action(async (words: string[]) => (await import('./complete.ts')).printCompletions(program, words));

@@ -8,6 +8,7 @@ import { ExplainedError, hasStatus, isTransient } from '../kube/errors.ts';
 import { parseSourceKind, parseSourceName } from '../sources/reference.ts';
 import { connect } from './connect.ts';
 import type { StatusFlags } from './inspect-flags.ts';
+import { dependentNamed, namesOrKinds } from './names.ts';
 import { operatorFrom } from './operator-flags.ts';
 import { plain, print, printedAsData, printNotes, table } from './output.ts';
 import { collectSooner } from './small-memory.ts';
@@ -30,10 +31,8 @@ interface Subject<T extends Status> {
 }
 
 export async function status(words: string[], flags: StatusFlags): Promise<void> {
-  const [kind = '', ...rest] = words;
-  // As in kubectl, `deploy web api` is `deploy/web deploy/api`.
-  const names = rest.length > 0 && !words.join().includes('/') ? rest.map((name) => `${kind}/${name}`) : words;
-  if (flags.unmanaged && (names.length > 0 || flags.wait || flags.watch))
+  const { names, kinds } = namesOrKinds(words);
+  if (flags.unmanaged && (words.length > 0 || flags.wait || flags.watch))
     throw new ExplainedError('--unmanaged lists whole namespaces, once; drop the names, --wait and --watch');
   collectSooner();
   const operator = operatorFrom(flags);
@@ -41,13 +40,24 @@ export async function status(words: string[], flags: StatusFlags): Promise<void>
   if (flags.unmanaged) return showUnmanaged(connection, flags, operator);
   const checker = new StatusChecker(connection.client, { waiting: flags.wait });
   const options = { mustSeeAll: flags.wait, operator };
-  const source = sourceAmong(names, connection.namespace, flags);
+  const source = sourceAmong([...names, ...kinds], connection.namespace, flags);
   if (source) {
     const look = await followSource(connection, checker, source, options);
     return follow({ look, show: showSource, progress: summarize, awaited: whoIsAwaited, failure: whyStuck }, flags);
   }
-  const look = (): Promise<Status> => readStatus(connection, checker, { names, ...options });
-  return follow({ look, show, progress: (now) => notCurrent(now) ?? '', awaited: notCurrent }, flags);
+  if (flags.selector && names.length > 0) throw new ExplainedError('give names or -l, not both');
+  const dependents = [...new Set(await Promise.all(names.map((name) => dependentNamed(connection, name))))];
+  const look = (): Promise<Status> => readStatus(connection, checker, { names: dependents, kinds, ...options });
+  const isFiltered = kinds.length > 0 || flags.selector !== undefined;
+  return follow(
+    {
+      look,
+      show: (now, before) => show(now, before, flags, isFiltered),
+      progress: (now) => notCurrent(now) ?? '',
+      awaited: notCurrent,
+    },
+    flags,
+  );
 }
 
 /** Undefined if all the names are those of dependents. */
@@ -118,12 +128,13 @@ export function statusTable(reports: readonly StatusReport[], withNamespace: boo
 }
 
 /** After the first time, only what has changed. */
-function show(now: Status, before: Status | undefined, { output, allNamespaces = false }: StatusFlags): void {
+function show(now: Status, before: Status | undefined, flags: StatusFlags, isFiltered: boolean): void {
+  const { output, allNamespaces = false } = flags;
   const changed = changedSince(before?.dependents, now.dependents);
   const notes = changedSince(before?.notes, now.notes);
   if ((before && changed.length + notes.length === 0) || printedAsData(output, { ...now, dependents: changed })) return;
   if (changed.length > 0) print(...statusTable(changed, allNamespaces).slice(before ? 1 : 0));
-  else if (!before)
+  else if (!before && !isFiltered)
     notes.push(
       `knockon looks after nothing ${allNamespaces ? 'here' : 'in this namespace (try -A)'}; --unmanaged lists what could opt in with knockon.dev/on-change=restart`,
     );

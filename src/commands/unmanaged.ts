@@ -10,7 +10,7 @@ import { print, printedAsData, printNotes, table } from './output.ts';
 /** `knockon status --unmanaged` */
 export async function showUnmanaged(
   connection: Connection,
-  { output, allNamespaces }: StatusFlags,
+  { output, allNamespaces, selector }: StatusFlags,
   operator: Reach['operator'],
 ): Promise<void> {
   const unmanaged = await readUnmanaged(connection, operator);
@@ -37,7 +37,7 @@ export async function showUnmanaged(
   } else {
     const where = allNamespaces ? '' : ` in namespace ${connection.namespace}`;
     print(
-      `Found no workload${where} that uses a ConfigMap or Secret and has not opted in${partial ? ', of those that you may see' : ''}${allNamespaces ? '' : ' (try -A)'}.`,
+      `Found no workload${selector ? ' with these labels' : ''}${where} that uses a ConfigMap or Secret and has not opted in${partial ? ', of those that you may see' : ''}${allNamespaces ? '' : ' (try -A)'}.`,
     );
   }
   printNotes(notes);

@@ -12,16 +12,16 @@ const NOT_SEEN = 'It may still be in use: by a bare pod, an Ingress, another ope
 
 export async function who(name: string, flags: WhoFlags): Promise<void> {
   const connection = await connect(flags);
-  const source = parseSourceName(name.trim(), connection.namespace);
-  if (!source)
+  const named = parseSourceName(name.trim(), connection.namespace);
+  if (!named)
     throw new ExplainedError(
       `"${name}" is not a source; write secret/NAME or configmap/NAME, or secretproviderclass/NAME`,
     );
   const key = flags.key?.trim();
-  const users = await findUsers(connection, source, key);
+  const users = await findUsers(connection, named, key);
   if (printedAsData(flags.output, users)) return;
 
-  const { dependents, partial, notes } = users;
+  const { source, dependents, partial, notes } = users;
   const rows = dependents.flatMap((each) =>
     each.routes.map((route, index) =>
       index === 0
@@ -41,7 +41,7 @@ export async function who(name: string, flags: WhoFlags): Promise<void> {
     ...(rows.length > 0
       ? table([['NAMESPACE', 'DEPENDENT', 'STATE', 'KEYS', 'ROUTE', 'ON A CHANGE'], ...rows])
       : [
-          `No dependent that ${partial ? 'you may see' : 'knockon knows'} uses ${subject}. ${key === undefined ? '' : CHECK_KEY}${NOT_SEEN}`,
+          `No dependent ${flags.selector ? 'with these labels ' : ''}that ${partial ? 'you may see' : 'knockon knows'} uses ${subject}. ${key === undefined ? '' : CHECK_KEY}${NOT_SEEN}`,
         ]),
   );
   if (users.producer) print('', plain(`${sourceName(source, source.namespace)} is made by ${users.producer}.`));

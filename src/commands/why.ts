@@ -4,13 +4,15 @@ import { explain, type Explanation } from '../inspect/why.ts';
 import { formatTime } from '../kube/objects.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags, OutputFlags } from './inspect-flags.ts';
+import { dependentNamed } from './names.ts';
 import { describePinned, plain, print, printedAsData, printNotes, table } from './output.ts';
 
 const FILE_UPDATES =
   'FILE UPDATES says only that a running pod can get the new content. Whether the app reads it again is up to the app.';
 
 export async function why(name: string, flags: ClusterFlags & OutputFlags): Promise<void> {
-  const { data, whyUnmanaged } = await explain(await connect(flags), name);
+  const connection = await connect(flags);
+  const { data, whyUnmanaged } = await explain(connection, await dependentNamed(connection, name));
   if (printedAsData(flags.output, data)) return;
 
   const { consumes, lastEvent } = data;

@@ -5,9 +5,11 @@ import { withDescribedKinds } from '../controllers/workloads/kinds/with-describe
 import { parseWorkloadKind } from '../controllers/workloads/settings.ts';
 import type { CustomKind } from '../engine/custom-kind.ts';
 import { labelOf, type View, type Watch } from '../engine/view.ts';
+import { intendedName } from '../kube/annotation-names.ts';
 import { ExplainedError } from '../kube/errors.ts';
 import { isNamedBy } from '../kube/kind-names.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { nameSome } from '../kube/wording.ts';
 import { GROUP } from '../names.ts';
 import { sourceMetadata } from '../sources/metadata.ts';
 import { parseSourceKind, type Reference, SOURCE_KINDS } from '../sources/reference.ts';
@@ -87,21 +89,41 @@ export function displayName({ kind, name }: DependentId): string {
   return `${kind.toLowerCase()}/${name}`;
 }
 
-/** Reads `deploy/web` as kubectl does. */
-export function parseDependentName(text: string, kinds: readonly KnownKind[]): { kind: KnownKind; name: string } {
-  const [kindText = '', name, ...extra] = text
+export function splitName(text: string): string[] {
+  return text
     .trim()
     .toLowerCase()
     .split(/\s*\/\s*/);
-  const word = (parseWorkloadKind(kindText) ?? kindText).toLowerCase().replace(/\..*/, '');
-  const findBy = (text: string): KnownKind | undefined =>
-    kinds.find(({ watch, shortNames }) => isNamedBy(text, watch.resource, shortNames));
-  const kind = findBy(kindText) ?? findBy(word);
-  if (kind && name && extra.length === 0) return { kind, name };
+}
+
+/** Reads `deploy/web` as kubectl does. */
+export function parseDependentName(text: string, kinds: readonly KnownKind[]): { kind: KnownKind; name: string } {
+  const [kindText = '', name, ...extra] = splitName(text);
   if (name && parseSourceKind(kindText))
     throw new ExplainedError(`"${text}" is a source; "knockon who ${text.trim()}" lists what depends on it`);
-  const known = kinds.map(({ watch }) => labelOf(watch).toLowerCase());
-  throw new ExplainedError(`"${text}" is not KIND/NAME, like deploy/web; the kinds are ${known.join(', ')}`);
+  if (name && extra.length === 0) return { kind: parseDependentKind(kindText, kinds), name };
+  if (findKind(kindText, kinds) && !name) throw new ExplainedError(`name one, like ${kindText}/web`);
+  const advice = extra.length > 0 ? 'deploy/web, with any namespace after -n' : `deploy/${kindText || 'web'}`;
+  throw new ExplainedError(`"${text}" is not KIND/NAME; write it like ${advice}`);
+}
+
+/** Reads `deploy` as kubectl does. */
+export function parseDependentKind(text: string, kinds: readonly KnownKind[]): KnownKind {
+  const word = text.trim().toLowerCase();
+  const kind = findKind(word, kinds);
+  if (kind) return kind;
+  const namesOf = (some: readonly KnownKind[]): string[] => some.map(({ watch }) => labelOf(watch).toLowerCase());
+  const intended = intendedName(word, [...namesOf(kinds), 'deploy', 'configmap', 'secret']);
+  const advice = intended
+    ? `did you mean ${intended}?`
+    : `write KIND/NAME, like deploy/web. The kinds are ${nameSome(namesOf(kinds.filter(({ enabled }) => enabled)), 8)}`;
+  throw new ExplainedError(`"${text}" is not a kind that knockon looks after; ${advice}`);
+}
+
+function findKind(text: string, kinds: readonly KnownKind[]): KnownKind | undefined {
+  const findBy = (word: string): KnownKind | undefined =>
+    kinds.find(({ watch, shortNames }) => isNamedBy(word, watch.resource, shortNames));
+  return findBy(text) ?? findBy((parseWorkloadKind(text) ?? text).toLowerCase().replace(/\..*/, ''));
 }
 
 export function isIgnored({ keys }: Reference): boolean {

@@ -18,7 +18,7 @@ export async function readGraph(connection: Connection): Promise<Graph> {
   const namespace = connection.flags.allNamespaces ? undefined : connection.namespace;
   const surveyed = await survey(connection, { namespace });
   const { view, kinds, notes, partial } = surveyed;
-  const dependents = dependentsIn(view, kinds, namespace);
+  const dependents = dependentsIn(view, kinds, namespace).filter(surveyed.isSelected);
   const statuses = await new StatusChecker(connection.client).check(surveyed, dependents);
 
   const sources = new Map<string, SourceId>();

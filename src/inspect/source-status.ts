@@ -10,9 +10,10 @@ import { isClass, type SourceId, type SourceKind, sourceName, sourceResources } 
 import { type Progress, progressOf, runningStage, type Standing } from './change-progress.ts';
 import { type Dependent, type DependentId, dependentsIn, idOf, isIgnored } from './dependents.ts';
 import { reportOf, type StatusChecker, type StatusReport } from './status-checker.ts';
-import { refuseIfBlind, type Status, type StatusOptions } from './status.ts';
+import { refuseIfBlind, reportNoMatch, type Status, type StatusOptions } from './status.ts';
 import { type Connection, type Survey, survey } from './survey.ts';
 import { podTimesByWorkload } from './unmanaged.ts';
+import { originalOf } from './who.ts';
 
 /** With no namespace, it stands for the sources of that name in every namespace. */
 export interface SourceQuery {
@@ -80,6 +81,8 @@ async function readSourceStatus(
   if (mustSeeAll) refuseIfBlind(surveyed, connection, surveyed.blindSpots[0]);
   const allUses = usesOf(query, surveyed);
   const sources = findSources(query, allUses, surveyed, mustSeeAll);
+  if (connection.flags.selector && allUses.length === 0)
+    reportNoMatch('nothing with these labels uses it', surveyed, mustSeeAll);
   const uses = allUses.filter(({ source }) => sources.some((each) => each.namespace === source.namespace));
 
   const counting = uses.filter((use) => !use.isIgnored);
@@ -118,22 +121,24 @@ async function readSourceStatus(
   };
 }
 
-function usesOf({ kind, namespace, name }: SourceQuery, { view, kinds, lessIgnoredKeys }: Survey): Use[] {
-  return dependentsIn(view, kinds).flatMap((dependent) => {
-    const uses = new Map<string, Use>();
-    for (const reference of dependent.kind.references(dependent.object, view)) {
-      const { source } = reference;
-      if (source.kind !== kind || source.name !== name || source.namespace !== (namespace ?? source.namespace))
-        continue;
-      const isIgnoredSoFar = uses.get(source.namespace)?.isIgnored ?? true;
-      uses.set(source.namespace, {
-        dependent,
-        source,
-        isIgnored: isIgnoredSoFar && isIgnored(lessIgnoredKeys(reference)),
-      });
-    }
-    return [...uses.values()];
-  });
+function usesOf({ kind, namespace, name }: SourceQuery, { view, kinds, lessIgnoredKeys, isSelected }: Survey): Use[] {
+  return dependentsIn(view, kinds)
+    .filter(isSelected)
+    .flatMap((dependent) => {
+      const uses = new Map<string, Use>();
+      for (const reference of dependent.kind.references(dependent.object, view)) {
+        const { source } = reference;
+        if (source.kind !== kind || source.name !== name || source.namespace !== (namespace ?? source.namespace))
+          continue;
+        const isIgnoredSoFar = uses.get(source.namespace)?.isIgnored ?? true;
+        uses.set(source.namespace, {
+          dependent,
+          source,
+          isIgnored: isIgnoredSoFar && isIgnored(lessIgnoredKeys(reference)),
+        });
+      }
+      return [...uses.values()];
+    });
 }
 
 /** Those that exist, and those that the user may not see. */
@@ -147,6 +152,9 @@ function findSources(
   const shortName = `${kind.toLowerCase()}/${name}`;
   if (isClass(query) && !operator.settings.workloads.csi)
     throw new ExplainedError('knockon runs without --enable-csi-integration, so it follows no SecretProviderClass');
+  const original = namespace && originalOf({ kind, namespace, name }, view);
+  if (original)
+    throw new ExplainedError(`${shortName} is a pinned copy; ask about its source, ${sourceName(original, namespace)}`);
   const existing = view
     .list(sourceMetadata[kind], { namespace })
     .flatMap(({ metadata }) => (metadata.name === name ? (metadata.namespace ?? []) : []));

@@ -1,4 +1,5 @@
 import { ExplainedError } from '../kube/errors.ts';
+import { resourceName } from '../kube/resources.ts';
 import { type Dependent, dependentsIn, displayName, idOf, parseDependentName } from './dependents.ts';
 import { explainHiddenLease } from './operator.ts';
 import { reportOf, StatusChecker, type StatusReport } from './status-checker.ts';
@@ -12,7 +13,7 @@ export interface Status {
   partial: boolean;
 }
 
-export interface StatusOptions extends Pick<Reach, 'operator'> {
+export interface StatusOptions extends Pick<Reach, 'operator' | 'kinds'> {
   names?: readonly string[];
   /** Refuses where the answer could never be that all are current. */
   mustSeeAll?: boolean | undefined;
@@ -21,14 +22,19 @@ export interface StatusOptions extends Pick<Reach, 'operator'> {
 export async function readStatus(
   connection: Connection,
   checker: StatusChecker,
-  { names = [], mustSeeAll = false, operator }: StatusOptions = {},
+  { names = [], kinds = [], mustSeeAll = false, operator }: StatusOptions = {},
 ): Promise<Status> {
   const namespace = connection.flags.allNamespaces ? undefined : connection.namespace;
-  const surveyed = await survey(connection, names.length > 0 ? { only: names, operator } : { namespace, operator });
+  const surveyed = await survey(
+    connection,
+    names.length > 0 ? { only: names, operator } : { namespace, kinds, operator },
+  );
   const dependents =
     names.length > 0
       ? names.map((name) => findDependent(name, surveyed, connection.namespace))
-      : dependentsIn(surveyed.view, surveyed.kinds, namespace);
+      : dependentsIn(surveyed.view, surveyed.kinds)
+          .filter(surveyed.isSelected)
+          .filter(({ object }) => !namespace || (object.metadata.namespace ?? namespace) === namespace);
   const [blindSpot] = surveyed.blindSpots;
   if (mustSeeAll) refuseIfBlind(surveyed, connection, names.length === 0 ? blindSpot : undefined);
   const statuses = await checker.check(surveyed, dependents);
@@ -45,12 +51,23 @@ export async function readStatus(
     }
     return [];
   });
+  const { selector } = connection.flags;
+  if (reports.length === 0 && (selector || kinds.length > 0)) {
+    const what = `${kinds.length > 0 ? `no ${kinds.join(' or ')}` : 'nothing'}${selector ? ' with these labels' : ''}`;
+    reportNoMatch(`knockon looks after ${what}${namespace ? ` in namespace ${namespace}` : ''}`, surveyed, mustSeeAll);
+  }
   return {
     operator: surveyed.operator.presence,
     dependents: reports,
     notes: [...surveyed.notes],
     partial: surveyed.partial,
   };
+}
+
+/** As `kubectl wait` does, a wait for a selection that is empty fails, so that a mistyped label cannot pass a pipeline. */
+export function reportNoMatch(problem: string, { notes }: Survey, isWaiting: boolean | undefined): void {
+  if (isWaiting) throw new ExplainedError(`there is nothing to wait for: ${problem}`);
+  notes.add(problem);
 }
 
 /** Throws where waiting could never show that all are current. */
@@ -60,13 +77,14 @@ export function refuseIfBlind({ operator }: Survey, { flags }: Connection, blind
     throw new ExplainedError(`cannot tell whether knockon runs, since ${explainHiddenLease(flags.operatorNamespace)}`);
 }
 
-export function findDependent(text: string, { view, kinds, notes, partial }: Survey, namespace: string): Dependent {
+export function findDependent(text: string, { view, kinds, isConclusive }: Survey, namespace: string): Dependent {
   const { kind, name } = parseDependentName(text, kinds);
   const { resource } = kind.watch;
   const object = view.get(kind.watch, { namespace, name });
   if (object) return { kind, object };
-  const where = resource.namespaced ? ` in namespace ${namespace}; pass -n if it is elsewhere` : '';
-  throw new ExplainedError(
-    `found no ${displayName({ kind: resource.kind, name })}${where}${partial ? ` (${[...notes].join('; ')})` : ''}`,
-  );
+  const shown = displayName({ kind: resource.kind, name });
+  const where = resource.namespaced ? ` in namespace ${namespace}` : '';
+  if (!isConclusive(resource, { namespace: resource.namespaced ? namespace : undefined, name }))
+    throw new ExplainedError(`cannot look for ${shown}, since you may not list ${resourceName(resource)}${where}`);
+  throw new ExplainedError(`found no ${shown}${where}; check its name${where && ', or pass -n if it is elsewhere'}`);
 }

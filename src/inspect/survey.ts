@@ -4,26 +4,38 @@ import type { View } from '../engine/view.ts';
 import type { Client } from '../kube/client.ts';
 import type { KubeObject, ObjectName } from '../kube/objects.ts';
 import { namespaces, type Resource, resourceName } from '../kube/resources.ts';
+import { type LabelSelector, matchesSelector } from '../kube/selectors.ts';
 import { ignoredKeysIn, type SourceState } from '../sources/content.ts';
 import { sourceMetadata } from '../sources/metadata.ts';
 import { ignoring, isClass, parseSourceKind, type Reference, sourceName } from '../sources/reference.ts';
-import { dependentsIn, isOurs, type KnownKind, loadKinds, parseDependentName, watchesFor } from './dependents.ts';
+import {
+  type Dependent,
+  dependentsIn,
+  isOurs,
+  type KnownKind,
+  loadKinds,
+  parseDependentKind,
+  parseDependentName,
+  watchesFor,
+} from './dependents.ts';
 import { Loader } from './loader.ts';
 import { readMounts } from './mounts.ts';
 import { dropUnreadNamespaces, mayHaveHiddenOptIn } from './namespace-sight.ts';
 import { findOperators, notesOn, type Operator, watches } from './operator.ts';
 import { Snapshot } from './snapshot.ts';
 
-/** What `-n`, `-A` and `--operator-namespace` say. */
+/** What `-n`, `-A`, `-l` and `--operator-namespace` say. */
 export interface ClusterScope {
   namespace?: string | undefined;
   allNamespaces?: boolean | undefined;
+  selector?: LabelSelector | undefined;
   operatorNamespace?: string | undefined;
 }
 
 /** A cluster, reached with the user's own rights. */
 export interface Connection {
   client: Client;
+  server: URL;
   flags: ClusterScope;
   /** From `-n`, or the context. */
   namespace: string;
@@ -33,6 +45,8 @@ export interface Survey {
   operator: Operator;
   kinds: KnownKind[];
   view: Snapshot;
+  /** Whether it has the labels, and is of the kinds, that were asked for. */
+  isSelected: (dependent: Dependent) => boolean;
   /** The same reference without the keys that its source's `ignore-keys` names. */
   lessIgnoredKeys: (reference: Reference) => Reference;
   /** Whether the view would have this object if it existed. */
@@ -50,6 +64,8 @@ export interface Reach {
   namespace?: string | undefined;
   /** The dependents that will be asked about, like `deploy/web`. All else may be left out. */
   only?: readonly string[] | undefined;
+  /** The kinds that will be asked about, like `deploy`. Default: all. */
+  kinds?: readonly string[] | undefined;
   /** In place of what the Lease says. */
   operator?: Pick<Operator, 'settings' | 'controllers'> | undefined;
   /** Sees each object whole, before it is trimmed. */
@@ -82,17 +98,25 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
   const ignoredKeys = new Map<string, SourceState['ignoredKeys']>();
   const lessIgnoredKeys = (reference: Reference): Reference =>
     ignoring(reference, ignoredKeys.get(sourceName(reference.source)) ?? []);
+  // A trimmed object may have lost its labels.
+  const unselected = new Set<string>();
   const loader = new Loader(client, view, home, (resource, object) => {
     const kind = parseSourceKind(resource.kind);
     const { name, namespace = '', annotations } = object.metadata;
     if (kind) ignoredKeys.set(sourceName({ kind, namespace, name }), ignoredKeysIn(annotations));
+    if (!matchesSelector(flags.selector, object.metadata.labels)) unselected.add(object.metadata.uid);
     reach.onObject?.(resource, object);
   });
   const named = reach.only?.map((text) => parseDependentName(text, kinds)) ?? [];
+  const chosen = reach.kinds?.map((text) => parseDependentKind(text, kinds)) ?? [];
+  const askedAbout = [...named.map(({ kind }) => kind), ...chosen];
+  const relevant = askedAbout.length > 0 ? askedAbout : kinds.filter(({ enabled }) => enabled);
+  const isSelected = ({ kind, object }: Dependent): boolean =>
+    (chosen.length === 0 || chosen.includes(kind)) && !unselected.has(object.metadata.uid);
   // Our own kinds may rest on objects in any namespace, so only workloads are read narrowly.
   if (named.length > 0 && !named.some(({ kind }) => isOurs(kind)))
     await loader.loadWhatIsRead((asked) => named.forEach(({ kind, name }) => readAbout(kind, name, home, asked)));
-  else await loader.loadAll(reach.namespace);
+  else await loader.loadAll(chosen.every(({ watch }) => watch.resource.namespaced) ? reach.namespace : undefined);
 
   const blindSpots: string[] = [];
   if (!flags.allNamespaces && !watches(operator, home)) blindSpots.push(`knockon does not watch namespace ${home}`);
@@ -108,8 +132,13 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
     dependentsIn(view, kinds).some(
       (each) => each.kind.storedRecord?.(each.object) && mayHaveHiddenOptIn(each, { operator, view, isConclusive }),
     );
+  const needed = new Set(watchesFor(relevant).map(({ resource }) => resourceName(resource)));
+  // Kubernetes' own kinds do not bear on each other, whereas an Argo Rollout may have taken over a Deployment.
+  for (const kind of kinds)
+    if (chosen.length > 0 && !chosen.includes(kind) && !kind.watch.optional)
+      needed.delete(resourceName(kind.watch.resource));
   const thatMatter = (names: Set<string>): string[] =>
-    [...names].filter((name) => name !== resourceName(namespaces) || missesNamespaces()).sort();
+    [...names].filter((name) => needed.has(name) && (name !== resourceName(namespaces) || missesNamespaces())).sort();
   const [unseen, seenAtHomeOnly] = [thatMatter(loader.unseen), thatMatter(loader.seenAtHomeOnly)];
   if (operator.settings.workloads.namespaceSelector && unseen.includes(resourceName(namespaces)))
     blindSpots.push(`knockon chooses namespaces by their labels, and you may not get the Namespace ${home}`);
@@ -123,12 +152,22 @@ export async function survey({ client, flags, namespace: home }: Connection, rea
   if (seenAtHomeOnly.length > 0)
     notes.add(`left out beyond namespace ${home}, since you may not list them there: ${seenAtHomeOnly.join(', ')}`);
   const missed = [...unseen, ...seenAtHomeOnly];
-  const unlisted = kinds
+  const unlisted = relevant
     .filter((kind) => kind.enabled && kind.dependentStatus !== undefined)
     .map(({ watch }) => resourceName(watch.resource))
     .filter((name) => missed.includes(name));
   if (unlisted.length > 0) blindSpots.push(`you may not list ${unlisted.join(', ')}; name the dependents to wait for`);
-  return { operator, kinds, view, lessIgnoredKeys, isConclusive, notes, partial: missed.length > 0, blindSpots };
+  return {
+    operator,
+    kinds,
+    view,
+    isSelected,
+    lessIgnoredKeys,
+    isConclusive,
+    notes,
+    partial: missed.length > 0,
+    blindSpots,
+  };
 }
 
 /** Asks of the view all that a command will ask about one dependent. */

@@ -33,37 +33,43 @@ export async function readUnmanaged(connection: Connection, operator: Reach['ope
     const time = lastWriteOf({ metadata }).writtenAt ?? Date.parse(metadata.creationTimestamp ?? '');
     writtenAt.set(sourceName({ kind, namespace: metadata.namespace ?? '', name: metadata.name }), time);
   };
-  const { view, kinds, lessIgnoredKeys, notes, partial } = await survey(connection, { namespace, operator, onObject });
+  const { view, kinds, lessIgnoredKeys, isSelected, notes, partial } = await survey(connection, {
+    namespace,
+    operator,
+    onObject,
+  });
   const podTimes = await podTimesByWorkload(connection.client, namespace);
   if (!podTimes) notes.add('the age of pods is left out, since you may not list pods, replicasets and jobs');
 
   const workloadKinds = kinds.filter(({ controller }) => controller === 'workloads');
-  const workloads = dependentsIn(view, workloadKinds, namespace).flatMap((dependent) => {
-    const { kind, object } = dependent;
-    if (kind.isLeftAlone?.(object, view) || object.metadata.deletionTimestamp || kind.dependentStatus?.(object, view))
-      return [];
-    const references = kind
-      .references(object, view)
-      .map(lessIgnoredKeys)
-      .filter((each) => !isIgnored(each));
-    const times = new Map(
-      references.map(({ source }) => [
-        sourceName(source, object.metadata.namespace),
-        writtenAt.get(sourceName(source)) ?? 0,
-      ]),
-    );
-    if (times.size === 0) return [];
-    const lastWrite = Math.max(...times.values());
-    const created = podTimes && (podTimes.get(object.metadata.uid) ?? []);
-    return {
-      ...idOf(dependent),
-      sources: [...times]
-        .sort(([, a], [, b]) => b - a)
-        .map(([source, time]) => ({ source, changedAt: time ? formatTime(time) : undefined })),
-      pods: created?.length,
-      olderPods: created?.filter((time) => time < lastWrite).length,
-    };
-  });
+  const workloads = dependentsIn(view, workloadKinds, namespace)
+    .filter(isSelected)
+    .flatMap((dependent) => {
+      const { kind, object } = dependent;
+      if (kind.isLeftAlone?.(object, view) || object.metadata.deletionTimestamp || kind.dependentStatus?.(object, view))
+        return [];
+      const references = kind
+        .references(object, view)
+        .map(lessIgnoredKeys)
+        .filter((each) => !isIgnored(each));
+      const times = new Map(
+        references.map(({ source }) => [
+          sourceName(source, object.metadata.namespace),
+          writtenAt.get(sourceName(source)) ?? 0,
+        ]),
+      );
+      if (times.size === 0) return [];
+      const lastWrite = Math.max(...times.values());
+      const created = podTimes && (podTimes.get(object.metadata.uid) ?? []);
+      return {
+        ...idOf(dependent),
+        sources: [...times]
+          .sort(([, a], [, b]) => b - a)
+          .map(([source, time]) => ({ source, changedAt: time ? formatTime(time) : undefined })),
+        pods: created?.length,
+        olderPods: created?.filter((time) => time < lastWrite).length,
+      };
+    });
   const behind = workloads.filter(({ olderPods }) => olderPods);
   behind.sort((a, b) => (a.sources[0]?.changedAt ?? '').localeCompare(b.sources[0]?.changedAt ?? ''));
   return {

@@ -1,4 +1,5 @@
 import type { Effect } from '../controllers/controller.ts';
+import { COPY_OF, isCopy } from '../sources/copy-marks.ts';
 import { sourceMetadata } from '../sources/metadata.ts';
 import {
   countsKey,
@@ -33,10 +34,15 @@ export interface SourceUsers {
 /** Everything that uses a source, or one key of it, and what a change would do to each. */
 export async function findUsers(
   connection: Connection,
-  source: SourceId,
+  named: SourceId,
   key: string | undefined,
 ): Promise<SourceUsers> {
-  const surveyed = await survey({ ...connection, namespace: source.namespace });
+  const surveyed = await survey({ ...connection, namespace: named.namespace });
+  const source = originalOf(named, surveyed.view) ?? named;
+  if (source !== named)
+    surveyed.notes.add(
+      `${sourceName(named, named.namespace)} is a pinned copy of ${sourceName(source, source.namespace)}, so this is about that`,
+    );
   const { kinds, lessIgnoredKeys, notes, partial, operator } = surveyed;
   const exists = surveyed.view.get(sourceMetadata[source.kind], source) !== undefined;
   if (isClass(source) && !operator.settings.workloads.csi)
@@ -47,24 +53,26 @@ export async function findUsers(
   const view = exists ? surveyed.view : surveyed.view.copy();
   if (!exists) view.put(sourceResources[source.kind], { metadata: { ...source, uid: '', resourceVersion: '' } });
 
-  const users = dependentsIn(view, kinds).flatMap((dependent) => {
-    const references = dependent.kind
-      .references(dependent.object, view)
-      .filter((reference) => sameSource(reference.source, source));
-    const reaching = references.filter(
-      (reference) =>
-        key === undefined ||
-        countsKey(reference, key) ||
-        reference.requiredKeys?.includes(key) ||
-        isIgnoredWhole(reference),
-    );
-    if (reaching.length === 0) return [];
-    const counting = reaching
-      .map(lessIgnoredKeys)
-      .filter((reference) => (key === undefined ? !isIgnored(reference) : countsKey(reference, key)));
-    const routes = byRoute(reaching).map(({ route, keys, except }) => ({ route, keys, except }));
-    return { dependent, described: { ...idOf(dependent), ...effectOn(dependent, counting, view), routes } };
-  });
+  const users = dependentsIn(view, kinds)
+    .filter(surveyed.isSelected)
+    .flatMap((dependent) => {
+      const references = dependent.kind
+        .references(dependent.object, view)
+        .filter((reference) => sameSource(reference.source, source));
+      const reaching = references.filter(
+        (reference) =>
+          key === undefined ||
+          countsKey(reference, key) ||
+          reference.requiredKeys?.includes(key) ||
+          isIgnoredWhole(reference),
+      );
+      if (reaching.length === 0) return [];
+      const counting = reaching
+        .map(lessIgnoredKeys)
+        .filter((reference) => (key === undefined ? !isIgnored(reference) : countsKey(reference, key)));
+      const routes = byRoute(reaching).map(({ route, keys, except }) => ({ route, keys, except }));
+      return { dependent, described: { ...idOf(dependent), ...effectOn(dependent, counting, view), routes } };
+    });
   const statuses = await new StatusChecker(connection.client).check(
     surveyed,
     users.map(({ dependent }) => dependent),
@@ -83,6 +91,13 @@ export async function findUsers(
     notes: [...notes],
     partial,
   };
+}
+
+/** The source that a pinned copy was made from. Undefined for what is not a copy. */
+export function originalOf(copy: SourceId, view: Snapshot): SourceId | undefined {
+  const { metadata } = view.get(sourceMetadata[copy.kind], copy) ?? {};
+  const name = metadata && isCopy(metadata) ? metadata.annotations?.[COPY_OF] : undefined;
+  return name ? { ...copy, name } : undefined;
 }
 
 /** Which keys it read before they were ignored is no longer known, so it may be any. */

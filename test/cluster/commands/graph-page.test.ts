@@ -8,15 +8,16 @@ import { launchChromium } from '../../support/chromium.ts';
 import { findProgram, root } from '../../support/programs.ts';
 
 const program = await findProgram('chromium');
+const origin = { cluster: '<b>prod</b>', scope: 'all namespaces', readAt: '2026-01-02T03:04:05Z' };
 const range = (length) => Array.from({ length }, (_, index) => index);
 
 /** Each workload is `[namespace, name, the names of its ConfigMaps, state]`. The ConfigMap `absent` is missing. */
 function graphOf(workloads) {
   const sources = new Map();
   const graph = { dependents: [], edges: [], notes: [] };
-  for (const [namespace, name, used, state = 'Current'] of workloads) {
+  for (const [namespace, name, used, state = 'Current', reason] of workloads) {
     const to = `deployment/${namespace}/${name}`;
-    graph.dependents.push({ id: to, kind: 'Deployment', namespace, name, state });
+    graph.dependents.push({ id: to, kind: 'Deployment', namespace, name, state, reason });
     for (const name of used) {
       const id = `configmap/${namespace}/${name}`;
       sources.set(id, { id, kind: 'ConfigMap', namespace, name, missing: name === 'absent' });
@@ -42,7 +43,7 @@ describe.skipIf(!program)('the graph page', () => {
 
   async function open(workloads) {
     const page = await browser.newPage({ offline: true });
-    await page.setContent(asHtml(graphOf(workloads)));
+    await page.setContent(asHtml(graphOf(workloads), origin));
     return { page, names: (selector) => page.locator(`${selector} b`).allTextContents() };
   }
 
@@ -66,6 +67,18 @@ describe.skipIf(!program)('the graph page', () => {
 
     await page.fill('#search', 'Dashboard-17');
     expect(await names('.node')).toEqual(['33 ConfigMaps', 'grafana', 'absent', 'dashboard-17', 'db']);
+  });
+
+  test('says which cluster it shows and when, and cuts a long state before the name', async () => {
+    const { page } = await open([['shop', 'checkout-payments-api', ['db'], 'Waiting', 'OtherRolloutFailed']]);
+    await page.setViewportSize({ width: 700, height: 400 });
+    expect(await page.textContent('#origin')).toBe(
+      'Cluster <b>prod</b>, all namespaces, as of 2026-01-02 03:04:05 UTC',
+    );
+    const isCut = (selector) => page.$eval(selector, (each) => each.scrollWidth > each.clientWidth);
+    expect([await isCut('.dependent b'), await isCut('.dependent i')]).toEqual([false, true]);
+    await page.click('.dependent');
+    expect(await page.textContent('#detail')).toContain('is Waiting (OtherRolloutFailed)');
   });
 
   test('starts with one line for each namespace when there are 2,000 workloads', async () => {

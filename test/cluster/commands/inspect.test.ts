@@ -1,6 +1,8 @@
-import { writeFileSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
 import fc from 'fast-check';
 import { afterAll, describe, test } from 'vitest';
 import { crdOf } from '../../../src/engine/crd.ts';
@@ -15,7 +17,7 @@ import { startCluster } from '../../support/cluster.ts';
 import { knockonCommand } from '../../support/command.ts';
 import { leaksIn, newMarker } from '../../support/leaks.ts';
 import { startOperator } from '../../support/operator.ts';
-import { findProgram, knockon } from '../../support/programs.ts';
+import { controlPlanePrograms, findProgram, knockon } from '../../support/programs.ts';
 import { until } from '../../support/wait.ts';
 import { configMap, optIn, Playground, secret, uses, workload } from '../../support/workloads.ts';
 
@@ -162,6 +164,27 @@ describe.concurrent('status', () => {
     expect(Object.keys(states(JSON.parse((await knockonCommand(cluster, args)).stdout)))).toEqual(['web', 'api']);
   });
 
+  test('takes flags first, a kind, and -l, and does not wait for a selection that is empty', async ({ expect }) => {
+    const { play, run, json, scope } = await open();
+    await play.adopt(configMap('app', { a: '1' }), workload('web', uses.all('app')), workload('api', uses.all('app')));
+    await play.patch('web', { metadata: { labels: { team: 'pay' } } });
+    const names = ({ dependents }) => dependents.map(({ name }) => name);
+    const { stdout } = await knockonCommand(cluster, [...scope, '-o', 'json', 'status', 'deploy']);
+    expect(names(JSON.parse(stdout))).toEqual(['api', 'web']);
+    for (const args of [['status'], ['status', 'deploy,sts'], ['status', 'cm/app'], ['who', 'cm/app'], ['graph']])
+      expect(names(await json([...args, '-l', 'team in (pay)'])), args.join(' ')).toEqual(['web']);
+    expect(await json(['status', 'sts'])).toMatchObject({ dependents: [], notes: [expect.stringContaining('no sts')] });
+
+    for (const [args, message] of [
+      ['status -l team=paye --wait', /nothing to wait for/],
+      ['status cm/app -l team=paye --wait', /nothing to wait for/],
+      ['status deploy/web -l team=pay', /names or -l/],
+      ['status deploymnt/web', /; did you mean deployment\?$/m],
+      ['status web', /The kinds are deployment, statefulset, daemonset, rollout, cronjob, job$/m],
+    ])
+      expect(await run(args.split(' ')), args).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
+  });
+
   test('with few rights, gives a partial answer that names what was left out', async ({ expect }) => {
     const { play, run, json } = await open();
     await play.adopt(secret('db', { password: marker }), workload('web', uses.secret('db')));
@@ -187,6 +210,11 @@ describe.concurrent('status', () => {
       code: 1,
       stderr: expect.stringMatching(/cannot tell whether all are current, .*statefulsets\.apps/),
     });
+    expect((await run(['status', 'deploy'], { env })).stderr).not.toMatch(/statefulsets|knockon\.dev/);
+    expect((await run(['why', 'deploy/wbe'], { env })).stderr).toMatch(/^knockon: found no deployment\/wbe [^(]*$/);
+    expect((await run(['why', 'sts/db'], { env })).stderr).toMatch(
+      /you may not list statefulsets\.apps in namespace \S+\n$/,
+    );
     const { code, stdout, stderr } = await run(['who', 'secret/db'], { env });
     expect([code, stdout]).toEqual([0, expect.stringContaining('deployment/web')]);
     expect(stderr).toMatch(/may not list them: .*statefulsets\.apps[^]*beyond namespace .*deployments\.apps/);
@@ -226,6 +254,53 @@ describe.concurrent('why and who', () => {
     expect((await run(['why', 'configmap/app'])).stderr).toContain('is a source; "knockon who configmap/app"');
     await play.patch('web', { metadata: { annotations: { 'knockon.dev/also': 'secret/mistyped' } } });
     expect((await json(['why', 'deploy/web'])).notes).toEqual(['secret/mistyped does not exist']);
+  });
+
+  test('a pod stands for its workload, and a pinned copy for its source', async ({ expect }) => {
+    const { play, run, json } = await open({ withOperator: false });
+    const web = workload('web', uses.all('app'));
+    const marks = { labels: { 'knockon.dev/copy-for': 'uid' }, annotations: { 'knockon.dev/copy-of': 'app' } };
+    await play.apply(configMap('app'), configMap('app-copy', {}, marks), web);
+    const ownedBy = (kind, name) => ({
+      ownerReferences: [{ apiVersion: 'apps/v1', kind, name, uid: name, controller: true }],
+    });
+    const pod = (metadata) => ({ apiVersion: 'v1', kind: 'Pod', metadata, spec: web.spec.template.spec });
+    const { selector, template } = web.spec;
+    await cluster.apply(
+      [
+        {
+          ...web,
+          kind: 'ReplicaSet',
+          metadata: { name: 'web-1', ...ownedBy('Deployment', 'web') },
+          spec: { selector, template },
+        },
+        pod({ name: 'web-1-a', ...ownedBy('ReplicaSet', 'web-1') }),
+        pod({ name: 'bare' }),
+      ].map((each) => ({ ...each, metadata: { ...each.metadata, namespace: play.namespace } })),
+    );
+    expect(await json(['why', 'pod/web-1-a'])).toMatchObject({ kind: 'Deployment', name: 'web' });
+    expect((await run(['status', 'po', 'web-1-a'])).stdout).toContain('deployment/web');
+    expect((await run(['why', 'pod/bare'])).stderr).toContain('belongs to no workload');
+    expect(await json(['who', 'cm/app-copy'])).toMatchObject({
+      source: { name: 'app' },
+      dependents: [{ name: 'web' }],
+    });
+    expect((await run(['status', 'cm/app-copy'])).stderr).toContain('ask about its source, configmap/app');
+  });
+
+  test('bash and kubectl complete the names in a cluster', async ({ expect }) => {
+    const { play } = await open({ withOperator: false });
+    await play.apply(workload('web'), workload('worker'), workload('api'));
+    const bin = mkdtempSync(join(cluster.access.folder, 'bin-'));
+    for (const name of ['knockon', 'kubectl-knockon']) symlinkSync(knockon, join(bin, name));
+    const env = { KUBECONFIG: cluster.access.kubeconfig, PATH: `${bin}:${controlPlanePrograms}:${process.env.PATH}` };
+    const bash = async (script) => (await promisify(execFile)('bash', ['-c', script], { env, cwd: bin })).stdout;
+    const words = `why -n ${play.namespace} deploy/w`;
+    const tab = `COMP_LINE='knockon ${words}' COMP_POINT=999 _knockon knockon deploy/w; echo "\${COMPREPLY[*]}"`;
+    // On a loaded machine, completion gives up rather than keep the user waiting.
+    await expect.poll(() => bash(`source <(knockon completion bash); ${tab}`)).toBe('deploy/web deploy/worker\n');
+    await bash('knockon completion kubectl > kubectl_complete-knockon; chmod +x kubectl_complete-knockon');
+    await expect.poll(() => bash(`kubectl __complete knockon ${words}`)).toContain('deploy/web\ndeploy/worker\n:4\n');
   });
 
   test("why, who and graph all heed a source's ignore-keys", async ({ expect }) => {
