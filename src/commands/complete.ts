@@ -1,6 +1,7 @@
 // Answers `knockon __complete WORDS…` in the format of Cobra, which kubectl asks of its plugins: a line for each
 // candidate, with any description after a tab, and then a directive. The last word is the one being typed.
 import type { Command, Option } from 'commander';
+import { parseWorkloadKind } from '../controllers/workloads/settings.ts';
 import { loadKinds } from '../inspect/dependents.ts';
 import { findOperators } from '../inspect/operator.ts';
 import type { Connection } from '../inspect/survey.ts';
@@ -123,7 +124,7 @@ async function kindsFor(command: string, { client, flags, namespace }: Connectio
 async function namesOf(kinds: readonly Kind[], connection: Connection, typed: string, first = ''): Promise<Answer> {
   const prefix = typed.slice(0, typed.indexOf('/') + 1);
   const word = prefix.slice(0, -1) || first;
-  const kind = kinds.find(({ resource, shortNames }) => isNamedBy(word, resource, shortNames));
+  const kind = kinds.find(({ resource, shortNames }) => isNamedBy(parseWorkloadKind(word) ?? word, resource, shortNames));
   if (kind) return oneOf((await listNames(connection, kind.resource)).map((name) => prefix + name));
   return { directive: 'unfinishedWords', candidates: kinds.map(({ resource }) => [`${resource.kind.toLowerCase()}/`]) };
 }

@@ -113,7 +113,8 @@ export function parseDependentKind(text: string, kinds: readonly KnownKind[]): K
   const kind = findKind(word, kinds);
   if (kind) return kind;
   const namesOf = (some: readonly KnownKind[]): string[] => some.map(({ watch }) => labelOf(watch).toLowerCase());
-  const intended = intendedName(word, [...namesOf(kinds), 'deploy', 'configmap', 'secret']);
+  // Two edits turn any short name into "job".
+  const intended = word.length > 4 && intendedName(word, [...namesOf(kinds), 'deploy', 'configmap', 'secret']);
   const advice = intended
     ? `did you mean ${intended}?`
     : `write KIND/NAME, like deploy/web. The kinds are ${nameSome(namesOf(kinds.filter(({ enabled }) => enabled)), 8)}`;
