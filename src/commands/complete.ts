@@ -124,7 +124,9 @@ async function kindsFor(command: string, { client, flags, namespace }: Connectio
 async function namesOf(kinds: readonly Kind[], connection: Connection, typed: string, first = ''): Promise<Answer> {
   const prefix = typed.slice(0, typed.indexOf('/') + 1);
   const word = prefix.slice(0, -1) || first;
-  const kind = kinds.find(({ resource, shortNames }) => isNamedBy(parseWorkloadKind(word) ?? word, resource, shortNames));
+  const kind = kinds.find(({ resource, shortNames }) =>
+    isNamedBy(parseWorkloadKind(word) ?? word, resource, shortNames),
+  );
   if (kind) return oneOf((await listNames(connection, kind.resource)).map((name) => prefix + name));
   return { directive: 'unfinishedWords', candidates: kinds.map(({ resource }) => [`${resource.kind.toLowerCase()}/`]) };
 }

@@ -1,11 +1,8 @@
 import { execFile } from 'node:child_process';
-import { createHash } from 'node:crypto';
-import { createWriteStream } from 'node:fs';
 import { mkdir, readdir, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
-import { MINUTE } from '../kube/clock.ts';
+import { download, type DownloadOptions } from './download.ts';
 
 export interface Archive {
   url: string;
@@ -38,36 +35,14 @@ export async function installArchive(
   archive: Archive,
   programs: readonly string[],
   folder: string,
-  report: (line: string) => void,
+  options: DownloadOptions,
 ): Promise<void> {
   const [file, unpacked, bin] = [join(folder, 'archive.tar.gz'), join(folder, 'unpacked'), join(folder, 'bin')];
   await Promise.all([unpacked, bin].map((path) => mkdir(path, { recursive: true })));
-  if ((await download(archive.url, file, report)) !== archive.sha512)
+  if ((await download(archive.url, file, options)) !== archive.sha512)
     throw new Error('the download has the wrong checksum');
   await promisify(execFile)('tar', ['-xzf', file, '-C', unpacked]);
   for (const path of await readdir(unpacked, { recursive: true })) {
     if (programs.includes(basename(path))) await rename(join(unpacked, path), join(bin, basename(path)));
   }
-}
-
-/** Returns the SHA-512 of what it saved. */
-async function download(url: string, file: string, report: (line: string) => void): Promise<string> {
-  const response = await fetch(url, { signal: AbortSignal.timeout(20 * MINUTE) });
-  if (!response.ok || !response.body) throw new Error(`the download failed with HTTP status ${response.status}`);
-  const size = Number(response.headers.get('content-length'));
-  const hash = createHash('sha512');
-  let received = 0;
-  let reported = 0;
-  async function* observe(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-    for await (const chunk of chunks) {
-      hash.update(chunk);
-      received += chunk.length;
-      const tenths = size > 0 ? Math.floor((10 * received) / size) : 0;
-      if (tenths > reported) report(`  ${tenths * 10}% of ${(size / 1e6).toFixed(0)} MB`);
-      reported = tenths;
-      yield chunk;
-    }
-  }
-  await pipeline(observe(response.body), createWriteStream(file));
-  return hash.digest('hex');
 }

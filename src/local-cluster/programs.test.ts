@@ -58,7 +58,7 @@ describe("the control plane's programs", () => {
   test('are refused with a wrong checksum, in one message that says what to install', async () => {
     const env = machine();
     await expect(findControlPlanePrograms({ env, report, archive: { ...archive, sha512: '0' } })).rejects.toThrow(
-      /wrong checksum.*Install micromamba, or set KUBEBUILDER_ASSETS/,
+      /no micromamba[^]*wrong checksum[^]*set KUBEBUILDER_ASSETS/,
     );
     expect(readdirSync(join(env.XDG_CACHE_HOME, 'knockon'))).toEqual([]);
   });

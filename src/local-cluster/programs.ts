@@ -1,7 +1,9 @@
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { systemClock as clock } from '../kube/clock.ts';
 import { ExplainedError, messageOf } from '../kube/errors.ts';
+import { proxyEnvFrom } from '../kube/proxy-env.ts';
 import { type Archive, envtestArchive, installArchive } from './envtest-archive.ts';
 import { findOnPath, isProgram, spawnTied } from './processes.ts';
 
@@ -38,10 +40,10 @@ export async function findControlPlanePrograms({
   const bin = join(folder, 'bin');
   const installers: Record<string, (into: string) => Promise<void>> = {
     'conda-forge': (into) => installFromCondaForge(CONDA_PACKAGES, into, { env, report }),
-    'envtest archive': async (into) => {
+    "envtest's archive": async (into) => {
       if (!archive) throw new Error('there is none for this platform');
       report(`Downloading ${archive.url} (once)…`);
-      await installArchive(archive, [...REQUIRED, 'kubectl'], into, report);
+      await installArchive(archive, [...REQUIRED, 'kubectl'], into, { clock, proxyEnv: proxyEnvFrom(env), report });
     },
   };
   const failures: string[] = [];
@@ -51,7 +53,11 @@ export async function findControlPlanePrograms({
   }
   if (lacking(bin).length === 0) return bin;
   throw new ExplainedError(
-    `cannot get etcd and kube-apiserver (${failures.join('; ')}). Install micromamba, or set KUBEBUILDER_ASSETS to a folder that holds both`,
+    [
+      'cannot get etcd and kube-apiserver',
+      ...failures.map((failure) => `  from ${failure}`),
+      'Fix either cause, or set KUBEBUILDER_ASSETS to a folder that holds both.',
+    ].join('\n'),
   );
 }
 
