@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { commandFirst } from './commands/command-first.ts';
 import { withoutOptimiser } from './commands/small-memory.ts';
 import { ExplainedError } from './kube/errors.ts';
+import { commandFirst } from './commands/command-first.ts';
 
 // The libraries are bundled, so there is nothing that a user could do about one that is out of date.
 process.noDeprecation ||= true;
