@@ -9,58 +9,58 @@ import {
   registration,
   secret,
 } from '../../test/cluster/fleet/hub.ts';
-import { startCluster } from '../../test/support/cluster.ts';
+import { startCluster, type TestCluster } from '../../test/support/cluster.ts';
 import { startOperator } from '../../test/support/operator.ts';
 import { until } from '../../test/support/wait.ts';
-import { buildsOf, compare, type Options } from '../compare.ts';
+import { buildsOf, compare, type Comparison, type Options } from '../compare.ts';
 import { report } from '../report.ts';
 import { range } from '../rig.ts';
 import { usageOf } from '../usage.ts';
 
 const REGISTRATIONS = 20;
-const [FEW, MANY] = [20, 200];
 
+/** `--only` takes numbers of pairs. Each size must cost no more for each pair than the first. */
 export async function run(options: Options): Promise<void> {
-  const few = await measure(options, FEW);
-  const many = await measure(options, MANY);
-  const linear = (name: string) => (few.ours[name] * MANY) / FEW;
-  report([
-    few.row('install', `${FEW} clusters: first install (s)`),
-    few.row('change', `${FEW} clusters: one change to all (s)`),
-    few.row('cpu', `${FEW} clusters: knockon's CPU for that change (s)`),
-    few.row('megabytes', `${FEW} clusters: peak memory (MB)`),
-    many.row('install', `${MANY} clusters: first install (s)`, linear('install')),
-    many.row('change', `${MANY} clusters: one change to all (s)`, linear('change')),
-    many.row('change', '… against half of the release', many.shareOfRelease(0.5, 'change')),
-    many.row('cpu', `${MANY} clusters: knockon's CPU for that change (s)`, linear('cpu')),
-    many.row('megabytes', `${MANY} clusters: peak memory (MB)`, linear('megabytes')),
-    many.row('requests', 'Requests to the hub for each pair'),
-  ]);
+  let first: { pairs: number; figures: Comparison['ours'] } | undefined;
+  for (const pairs of (options.only ?? '400,4000').split(',').map(Number)) {
+    const { ours, row, shareOfRelease } = await measure(options, pairs / REGISTRATIONS);
+    const linear = (name: string) => first && (first.figures[name] * pairs) / first.pairs;
+    report([
+      row('install', `${pairs} pairs: first install (s)`, linear('install')),
+      row('change', 'One change to all (s)', linear('change')),
+      row('cpu', "knockon's CPU for that change (s)", linear('cpu')),
+      ...(first ? [row('cpu', '… against half of the release', shareOfRelease(0.5, 'cpu'))] : []),
+      row('requests', 'Requests for each pair'),
+      row('megabytes', 'Peak memory (MB)', linear('megabytes')),
+    ]);
+    first ??= { pairs, figures: ours };
+  }
 }
 
 /** Each build has a hub of its own. */
-async function measure(options: Options, clusters: number) {
-  const hubs = [];
+async function measure(options: Options, clusters: number): Promise<Comparison> {
+  const builds = buildsOf(options);
+  const hubs = await Promise.all(builds.map(() => startCluster()));
   try {
     const measures = [];
-    for (const binary of buildsOf(options)) {
-      hubs.push(await startCluster());
-      measures.push(await install(hubs.at(-1), binary, clusters));
-    }
+    for (const [index, binary] of builds.entries()) measures.push(await install(hubs[index], binary, clusters));
     return await compare(options.runs, measures);
   } finally {
-    for (const hub of hubs) await hub.stop();
+    await Promise.all(hubs.map((hub) => hub.stop()));
   }
 }
 
 /**
  * Every FleetCluster is a namespace of the hub's own server. Every registration puts one ConfigMap in each. Gives a
- * function that changes them all once.
+ * function that changes them all once. The first change is a little cheaper than the rest, since there is no content
+ * older than the last good one for it to delete.
  */
-async function install(cluster, binary: string, clusters: number) {
+async function install(cluster: TestCluster, binary: string, clusters: number) {
   // One build's periodic check must not fall into the other's run.
   const args = ['--quiet-period=0', '--resync-period=24h', '--log-level=info'];
-  const operator = await startOperator(cluster, { controllers: ['fleet'], args, binary });
+  // The tests' proxy would take a good share of the cores.
+  const env = { KUBERNETES_SERVICE_PORT: cluster.access.server.port };
+  const operator = await startOperator(cluster, { controllers: ['fleet'], args, env, binary });
   const hub = hubOn(cluster, operator.namespace);
   await hub.apply(
     secret('kubeconfig', { value: kubeconfigOf(cluster) }, {}),
@@ -74,29 +74,22 @@ async function install(cluster, binary: string, clusters: number) {
   await operator.idle();
 
   const pairs = REGISTRATIONS * clusters;
-  const allCurrent = async () => {
-    const all = await cluster.client.list(fleetRegistrations.resource);
-    return all.every(({ status }) => status.clusters?.current === clusters);
-  };
   let version = 0;
+  // The registrations come first, since knockon would pay for each look at its metrics.
+  const isDelivered = async () =>
+    (await cluster.client.list(fleetRegistrations.resource)).every(
+      ({ status }) => status.clusters?.current === clusters,
+    ) && (await operator.metric('knockon_deliveries_total', { result: 'success' })) >= version * pairs;
   const fanOut = async (change: () => Promise<unknown>) => {
     version++;
-    const before = { time: performance.now(), cpu: usageOf(operator.process.pid).cpu };
-    let hubRequests = 0;
-    operator.proxy.requests.length = 0;
+    const before = { requests: await requestsTo(cluster), cpu: usageOf(operator.process.pid).cpu };
+    const startedAt = performance.now();
     await change();
-    await until(
-      async () => {
-        hubRequests += operator.proxy.requests.splice(0).length;
-        const delivered = await operator.metric('knockon_deliveries_total', { result: 'success' });
-        return delivered >= version * pairs && allCurrent();
-      },
-      { timeout: 900_000, interval: 250 },
-    );
-    const seconds = (performance.now() - before.time) / 1000;
+    await until(isDelivered, { timeout: 900_000, interval: 500 });
+    const seconds = (performance.now() - startedAt) / 1000;
     await operator.idle();
     const { cpu, peakMegabytes } = usageOf(operator.process.pid);
-    const requests = (hubRequests + operator.proxy.requests.length) / pairs;
+    const requests = ((await requestsTo(cluster)) - before.requests) / pairs;
     return { change: seconds, cpu: (cpu - before.cpu) / 1000, megabytes: peakMegabytes, requests };
   };
   const specOf = (name) => ({ manifests: [{ configMap: name }], configSecret: { name: 'variables' } });
@@ -107,4 +100,12 @@ async function install(cluster, binary: string, clusters: number) {
     ...(await fanOut(() => hub.apply(secret('variables', { VERSION: String(version) })))),
     install: first.change,
   });
+}
+
+/** By the server's own count, on the kinds that a change touches. That leaves out probes, the Lease and our polls. */
+async function requestsTo(cluster: TestCluster): Promise<number> {
+  const lines = (await cluster.kubectl('get', '--raw', '/metrics')).match(/^apiserver_request_total\{.*/gm);
+  return lines
+    .filter((line) => /resource="(fleetinstallations|secrets|configmaps|events|\w+sets|deployments)"/.test(line))
+    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
