@@ -27,7 +27,7 @@ import {
 import { awaitRemoval, uninstall } from './removal.ts';
 import { isRollbackRequested, ROLLBACK } from './requests.ts';
 import { type Cluster, fleetClusters, type Installation, type Registration } from './schema.ts';
-import { healthOn } from './target-health.ts';
+import { healthOn, type TargetHealth } from './target-health.ts';
 import { maxUnavailableOf } from './waves.ts';
 
 const SHORTEST_POLL = SECOND / 4;
@@ -64,6 +64,8 @@ export class InstallationReconciler implements Reconciler<Installation> {
   readonly #checks = new Map<string, Check>();
   /** When each installation that is being polled was last at rest or given something new. */
   readonly #busySince = new Map<string, { generation: number | undefined; at: number }>();
+  /** The health that has just made an installation Current. The write that says so wakes it, and is no reason to ask again. */
+  readonly #justHealthy = new Map<string, TargetHealth>();
 
   constructor(fleet: Fleet) {
     this.#fleet = fleet;
@@ -76,9 +78,11 @@ export class InstallationReconciler implements Reconciler<Installation> {
       const installation = this.#fleet.cache.get(installationWatch, metadata);
       if (!installation || this.#fleet.stopping.aborted) return undefined;
       const status = new InstallationStatus(this.#fleet, ctx, installation);
+      const justHealthy = this.#justHealthy.get(metadata.name);
+      this.#justHealthy.delete(metadata.name);
       const result = await (installation.metadata.deletionTimestamp
         ? uninstall(this.#fleet, ctx, status)
-        : this.#keep(ctx, status));
+        : this.#keep(ctx, status, justHealthy));
       if (!result || 'requeueAfterMs' in result) return result;
       await status.write(result).catch((error: unknown) => {
         // What the check found has not been recorded.
@@ -92,10 +96,15 @@ export class InstallationReconciler implements Reconciler<Installation> {
   forget(name: string): void {
     this.#checks.delete(name);
     this.#busySince.delete(name);
+    this.#justHealthy.delete(name);
     this.#fleet.store.forget(name);
   }
 
-  async #keep(ctx: LoopContext, status: InstallationStatus): Promise<InstallationResult | Requeue> {
+  async #keep(
+    ctx: LoopContext,
+    status: InstallationStatus,
+    justHealthy: TargetHealth | undefined,
+  ): Promise<InstallationResult | Requeue> {
     const { releases, clock, settings } = this.#fleet;
     const parents = parentsIfWanted(ctx, status.installation);
     if (!parents) return awaitRemoval(this.#fleet, ctx, status);
@@ -114,7 +123,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
     const blocker = isTaken ? undefined : this.#blockerOf(pass, loaded);
     if (blocker) return this.#wait(pass, hold ?? blocker, !hold);
     if (sameRevision(given, wanted))
-      return onCluster(this.#fleet, ctx, cluster, (target) => this.#install(pass, target, loaded, hold));
+      return onCluster(this.#fleet, ctx, cluster, (target) => this.#install(pass, target, loaded, hold, justHealthy));
 
     if (given && given.key !== wanted.key && (await this.#hasAlready(pass, loaded))) {
       const member = { cluster: cluster.metadata.name, installation: status.installation, wanted };
@@ -130,11 +139,17 @@ export class InstallationReconciler implements Reconciler<Installation> {
 
   /** Why the cluster may not take the present content, even on its turn. */
   #blockerOf({ ctx: { view }, registration, cluster }: Pass, { release }: Present): Hold | undefined {
-    if (isRollbackRequested(registration, release.revisionFor())) return HELD_BACK;
+    if (isRollbackRequested(registration, release.revision)) return HELD_BACK;
     return cycleHold(view, registration) ?? dependencyHold(view, registration, cluster);
   }
 
-  async #install(pass: Pass, target: Target, present: Present, hold: Hold | undefined): Promise<InstallationResult> {
+  async #install(
+    pass: Pass,
+    target: Target,
+    present: Present,
+    hold: Hold | undefined,
+    justHealthy?: TargetHealth,
+  ): Promise<InstallationResult> {
     const { clock, settings } = this.#fleet;
     const { status, registration, cluster } = pass;
     const { name } = status.installation.metadata;
@@ -142,6 +157,7 @@ export class InstallationReconciler implements Reconciler<Installation> {
     const revision = revisionOf(present.release, cluster);
     const isTaken = sameRevision(status.progress.taken, revision);
     let check = this.#checks.get(name);
+    let health = justHealthy;
     if (!isTaken || !check || check.isMeanwhile || this.#isDue(name, target)) {
       const proposal = await installer.propose(present).catch(async (error: unknown) => {
         // New content that cannot go on, or a registry that is down, is no reason to neglect what runs.
@@ -158,9 +174,10 @@ export class InstallationReconciler implements Reconciler<Installation> {
       const mayHaveChanged = plan.changes.length > 0 || (isTaken && !check);
       const settledAt = mayHaveChanged ? at + settings.quietPeriod + TIME_TO_NOTICE : (check?.settledAt ?? at);
       this.#checks.set(name, (check = { target, at, settledAt, uncorrected }));
+      health = undefined;
     }
     const { inventory, appliedAt, mayRollBack, rolledBack } = status.progress;
-    const health = await healthOn(target, inventory, appliedAt);
+    health ??= await healthOn(target, inventory, appliedAt);
     const timing = {
       settled: clock.elapsed() >= check.settledAt,
       soak: soakOf(present.spec, mayRollBack),
@@ -176,6 +193,8 @@ export class InstallationReconciler implements Reconciler<Installation> {
       this.#checks.delete(name);
       return this.#install(pass, target, present, hold);
     }
+    if (result.phase === 'Current' && status.installation.status?.phase !== 'Current')
+      this.#justHealthy.set(name, health);
     return check.uncorrected ? { ...result, message: `${result.message}; ${check.uncorrected}` } : result;
   }
 

@@ -9,7 +9,15 @@ import type { LoopContext } from '../../engine/loop.ts';
 import { type Content, objectsOf } from './content.ts';
 import type { Fleet } from './fleet.ts';
 import { removalHold } from './holds.ts';
-import { installationName, installationWatch, isWanted, ownerOf, registrationSpecs, variablesOf } from './pairs.ts';
+import {
+  installationName,
+  installationWatch,
+  isWanted,
+  ownerOf,
+  registrationSpecs,
+  revisionOf,
+  variablesOf,
+} from './pairs.ts';
 import type { Release, Rendering } from './release.ts';
 import { contentFor } from './rendering.ts';
 import { type Cluster, fleetClusters, type Installation, type Registration } from './schema.ts';
@@ -76,7 +84,7 @@ async function shippedOn(
   complete: (rendering: Rendering) => Promise<Content>,
 ): Promise<Shipped | undefined> {
   const byCluster = shippedBy.get(release) ?? new Map<string, Shipped>();
-  const { clusterHash } = release.revisionFor(variablesOf(cluster), cluster.status?.version);
+  const { clusterHash } = revisionOf(release, cluster);
   if (byCluster.has(clusterHash)) return byCluster.get(clusterHash);
   try {
     const content = await complete(await release.renderFor(variablesOf(cluster)));

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { trimmedWatchOf, watchOf } from '../../engine/view.ts';
 import { sameJson } from '../../kube/json.ts';
 import { cutName } from '../../kube/objects.ts';
@@ -66,8 +66,14 @@ export function variablesOf(cluster: Cluster): Record<string, string> | undefine
   return fleetClusters.parseSpec(cluster).spec?.variables;
 }
 
+/** Neither a release nor a cached cluster ever changes, and each reconcile of a registration asks about all of its pairs. */
+const revisions = new WeakMap<Release, WeakMap<Cluster, Revision>>();
+
 export function revisionOf(release: Release, cluster: Cluster): Revision {
-  return release.revisionFor(variablesOf(cluster), cluster.status?.version);
+  const byCluster = revisions.get(release) ?? new WeakMap<Cluster, Revision>();
+  const revision = byCluster.get(cluster) ?? release.revisionFor(variablesOf(cluster), cluster.status?.version);
+  revisions.set(release, byCluster.set(cluster, revision));
+  return revision;
 }
 
 /** A name can be longer than a label's value. */
@@ -96,5 +102,5 @@ export function sameRevision(a: Revision | undefined, b: Revision | undefined): 
 }
 
 function hashOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 16);
+  return hash('sha256', text).slice(0, 16);
 }

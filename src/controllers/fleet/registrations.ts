@@ -109,7 +109,7 @@ async function rollOut(ctx: RegistrationContext, loaded: LoadResult, waits: Wait
     return { ...member, isBlocked: cluster && dependencyHold(ctx.view, ctx.object, cluster) !== undefined };
   });
   const leavers = leaversOf(ctx.view, ctx.object);
-  const isTakenBack = release && isRollbackRequested(ctx.object, release.revisionFor());
+  const isTakenBack = release && isRollbackRequested(ctx.object, release.revision);
   const hold = holdOn(ctx.view, spec) ?? (isTakenBack ? ROLLBACK_REQUESTED : undefined);
   const untilQuiet = release ? ctx.quietPeriodLeft(String(loaded.changedAt), loaded.changedAt) : 0;
   const turns = !problem && !hold && untilQuiet <= 0 ? planWave(members, placesFor(ctx, members, leavers)) : undefined;
@@ -136,7 +136,7 @@ function historyAfter(
 ): ReturnType<typeof advanceHistory> {
   const { clusters, ...before } = statusFieldsOf(object);
   if (!loaded.release) return { past: before, ended: undefined };
-  const { key, registrationHash: revision } = loaded.release.revisionFor();
+  const { key, registrationHash: revision } = loaded.release.revision;
   const hasBegun = members.some(({ installation }) => installation?.spec.revision?.registrationHash === revision);
   return advanceHistory(before, { revision, key, inputs: loaded.inputs, hasBegun, ready, now: runtime.clock.now() });
 }

@@ -112,18 +112,23 @@ export class Release {
     );
   }
 
+  /** The same for all clusters. */
+  get revision(): Pick<Revision, 'key' | 'registrationHash'> {
+    return { key: this.#key.id, registrationHash: this.#hash };
+  }
+
   /** A chart may render otherwise for another minor version of Kubernetes, so with one that counts too. */
   revisionFor(clusterVariables: Variables = {}, clusterVersion = ''): Revision {
     const minor = this.#ingredients.charts?.length ? [clusterVersion.split('.', 2).join('.')] : [];
     const clusterHash = this.#key.digest('fleet cluster', ...this.#usedOf(clusterVariables).flat(), ...minor);
-    return { key: this.#key.id, registrationHash: this.#hash, clusterHash };
+    return { ...this.revision, clusterHash };
   }
 
   /** Rejects with a `RenderError`. The objects are shared, so do not change them. */
   renderFor(clusterVariables: Variables = {}): Promise<Rendering> {
-    const { clusterHash } = this.revisionFor(clusterVariables);
-    const rendering = this.#renderings.get(clusterHash) ?? this.renderBy(AS_WRITTEN, clusterVariables);
-    if (this.#renderings.size < RENDERINGS_KEPT) this.#renderings.set(clusterHash, rendering);
+    const used = JSON.stringify(this.#usedOf(clusterVariables));
+    const rendering = this.#renderings.get(used) ?? this.renderBy(AS_WRITTEN, clusterVariables);
+    if (this.#renderings.size < RENDERINGS_KEPT) this.#renderings.set(used, rendering);
     return rendering;
   }
 

@@ -9,7 +9,21 @@ import { chartSchema } from './charts/schema.ts';
 const objectName = (description: string): z.ZodString => z.string().min(1).max(253).describe(description);
 const count = (description: string): z.ZodInt => z.int().describe(description);
 
-export const fleetClusters = defineOwnKind({
+/** Every pair reads the specs of both of its parents, many times over, so each version of those is parsed once. */
+const defineParentKind: typeof defineOwnKind = (definition) => {
+  const kind = defineOwnKind(definition);
+  const parsed = new WeakMap<object, ReturnType<typeof kind.parseSpec>>();
+  return {
+    ...kind,
+    parseSpec(object) {
+      const result = parsed.get(object) ?? kind.parseSpec(object);
+      parsed.set(object, result);
+      return result;
+    },
+  };
+};
+
+export const fleetClusters = defineParentKind({
   kind: 'FleetCluster',
   plural: 'fleetclusters',
   scope: 'Cluster',
@@ -64,7 +78,7 @@ const countsSchema = z.object({
   unreachable: count('Clusters that do not answer.'),
 });
 
-export const fleetRegistrations = defineOwnKind({
+export const fleetRegistrations = defineParentKind({
   kind: 'FleetRegistration',
   plural: 'fleetregistrations',
   scope: 'Cluster',

@@ -1,7 +1,8 @@
 // Keeps what clusters were given, and the charts that were downloaded, in Secrets in knockon's namespace.
 import { promisify } from 'node:util';
-import { gunzip, gzip } from 'node:zlib';
+import { gunzip, gzip, gzipSync } from 'node:zlib';
 import type { LoopContext } from '../../engine/loop.ts';
+import { Multimap } from '../../engine/multimap.ts';
 import { ownerReferenceTo } from '../../engine/owned.ts';
 import { unlessStatus } from '../../kube/errors.ts';
 import { parseJson } from '../../kube/json.ts';
@@ -17,6 +18,8 @@ const KEPT_FOR = 'knockon.dev/kept-for';
 const FIELD = 'content';
 export const LARGEST_SECRET = 1024 * 1024;
 const LARGEST_CONTENT = 64 * 1024 * 1024;
+/** Up to this size, compressing takes less than handing the work to another thread does. */
+const QUICK_TO_COMPRESS = 16 * 1024;
 
 type Owner = Pick<Registration, 'metadata'>;
 
@@ -25,6 +28,8 @@ export class Store {
   readonly #runtime: Runtime;
   /** By installation, the Secret that it last saved. Its status may not name that one yet. */
   readonly #inUse = new Map<string, string>();
+  /** The same, by Secret. */
+  readonly #users = new Multimap<string>();
   readonly #saving = new Map<string, Promise<boolean>>();
 
   constructor(runtime: Runtime) {
@@ -35,11 +40,13 @@ export class Store {
   async save(ctx: LoopContext, owner: Owner, installation: string, content: Content): Promise<string | undefined> {
     const text = JSON.stringify(content);
     const name = `knockon-content-${this.#runtime.sources.key.digest('fleet content', owner.metadata.uid, text)}`;
+    this.forget(installation);
     this.#inUse.set(installation, name);
+    this.#users.add(name, installation);
     if (this.#has(name)) return name;
-    const compress = async (): Promise<boolean> =>
-      text.length <= LARGEST_CONTENT && this.write(ctx, owner, name, await promisify(gzip)(text));
-    const saving = this.#saving.get(name) ?? compress().finally(() => this.#saving.delete(name));
+    const store = async (): Promise<boolean> =>
+      text.length <= LARGEST_CONTENT && this.write(ctx, owner, name, await compress(text));
+    const saving = this.#saving.get(name) ?? store().finally(() => this.#saving.delete(name));
     this.#saving.set(name, saving);
     return (await saving) ? name : undefined;
   }
@@ -78,11 +85,12 @@ export class Store {
       namespace: settings.operatorNamespace,
       where: ({ metadata }) => metadata.labels?.[KEPT_FOR] === owner.metadata.uid && !needed.has(metadata.name),
     });
-    for (const { metadata } of all)
-      if (![...this.#inUse.values()].includes(metadata.name)) await client.delete(secrets, metadata);
+    for (const { metadata } of all) if (!this.#users.has(metadata.name)) await client.delete(secrets, metadata);
   }
 
   forget(installation: string): void {
+    const name = this.#inUse.get(installation);
+    if (name) this.#users.delete(name, installation);
     this.#inUse.delete(installation);
   }
 
@@ -93,6 +101,10 @@ export class Store {
   #place(name: string): { namespace: string; name: string } {
     return { namespace: this.#runtime.settings.operatorNamespace, name };
   }
+}
+
+function compress(text: string): Buffer | Promise<Buffer> {
+  return text.length <= QUICK_TO_COMPRESS ? gzipSync(text) : promisify(gzip)(text);
 }
 
 function onHub(cause: unknown): never {

@@ -384,6 +384,35 @@ test('a pause holds changes and removals until it is lifted', async ({ expect })
   await expect.poll(values).toEqual(['2', undefined]);
 });
 
+test('a change asks each cluster everything once, and writes to its installation three times', async ({ expect }) => {
+  await operator.restart(['--quiet-period=0', '--resync-period=1h']);
+  const { register, publish, counts, values, proxies } = await fleetOf('cost', 'ab');
+  const deliver = async (value) => {
+    await publish(settings(value));
+    await expect.poll(values).toEqual([value, value]);
+    await expect.poll(counts).toEqual({ current: 2 });
+    await operator.idle();
+  };
+  await register();
+  await deliver('1');
+  const [onHub, onCluster] = [operator.writes.length, proxies.a.requests.length];
+  await deliver('2');
+
+  const nameOf = ({ method, path, query }) => `${query.has('dryRun') ? 'dry run' : method} ${path.split('/').at(-1)}`;
+  const asked = proxies.a.requests.slice(onCluster).filter(({ path }) => path.includes('/cost-a/'));
+  expect(asked.map(nameOf)).toEqual([
+    'GET settings',
+    'dry run settings',
+    'PATCH settings',
+    'GET deployments',
+    'GET statefulsets',
+    'GET daemonsets',
+  ]);
+  const { name } = (await hub.installation('cost', 'cost-a')).metadata;
+  const written = operator.writes.slice(onHub).filter(({ path }) => path.includes(name));
+  expect(written.map(nameOf)).toEqual([`PATCH ${name}`, 'PATCH status', 'PATCH status']);
+});
+
 test('a dry run changes, repairs and removes nothing, here or there', async ({ expect }) => {
   const [changed, drifted, deleted] = [
     await fleetOf('dry-change', 'a'),
