@@ -16,6 +16,7 @@ import { installOperator } from '../test/support/operator.ts';
 import { knockon } from '../test/support/programs.ts';
 import { until } from '../test/support/wait.ts';
 import { configMap, secret, uses, workload } from '../test/support/workloads.ts';
+import { playRollout } from './played-controllers.ts';
 import { usageOf } from './usage.ts';
 
 const NAMESPACES = 100;
@@ -59,6 +60,8 @@ export async function startRig() {
   const stopping = new AbortController();
   const templates = new Map<string, string>();
   const waiting = new Map<string, () => void>();
+  const records = new Map<string, string>();
+  const podsByIndex = new Map<number, object>();
   let operator;
   let port;
   // Each read of the open file goes on where the last one ended.
@@ -73,11 +76,10 @@ export async function startRig() {
     async addWorkloads(indexes: number[], podParts = (name) => uses.both(name)) {
       if (indexes[0] === 0)
         await cluster.apply(
-          range(NAMESPACES).map((index) => ({
-            apiVersion: 'v1',
-            kind: namespaces.kind,
-            metadata: { name: `team-${index}` },
-          })),
+          range(NAMESPACES).flatMap((index) => [
+            { apiVersion: 'v1', kind: namespaces.kind, metadata: { name: `team-${index}` } },
+            { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: `team-${index}` } },
+          ]),
         );
       await inParallel(indexes, 8, async (index) => {
         const { name, namespace } = nameOf(index);
@@ -118,7 +120,8 @@ export async function startRig() {
 
     watchTemplates: () =>
       new Promise((listed) => {
-        const see = ({ metadata: { name }, spec }) => {
+        const see = ({ metadata: { name, annotations }, spec }) => {
+          records.set(name, annotations[RECORD]);
           const template = JSON.stringify(spec.template);
           if (templates.has(name) && templates.get(name) !== template) {
             rig.rollouts++;
@@ -173,6 +176,20 @@ export async function startRig() {
       return performance.now() - startedAt;
     },
 
+    async playRollout(index: number) {
+      podsByIndex.set(index, await playRollout(client, nameOf(index), podsByIndex.get(index)));
+    },
+
+    /** Changes the sources of workloads that have had a `playRollout`, and follows each until knockon calls it Current. */
+    deliverWhole: (indexes: number[]) =>
+      inParallel(indexes, 8, async (index) => {
+        const rolled = rig.rolled(index);
+        await rig.change(index, false);
+        await rig.inTime(rolled);
+        await rig.playRollout(index);
+        await until(() => JSON.parse(records.get(nameOf(index).name)).delivery.finishedAt);
+      }),
+
     inTime: <T>(work: Promise<T>) =>
       Promise.race([
         work,
@@ -182,7 +199,7 @@ export async function startRig() {
       ]),
 
     /** knockon gets a pod's credentials and its own rules. Another operator gets a KUBECONFIG too, and every right. */
-    async startOperator({ command = undefined, binary = knockon, args = [] } = {}) {
+    async startOperator({ command = undefined, binary = knockon, args = [], nodeFlags = [] } = {}) {
       const everything = [{ scope: 'cluster', apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
       const installed = await installOperator(cluster, {
         namespace: 'knockon',
@@ -202,39 +219,53 @@ export async function startRig() {
       };
       const stdio = ['ignore', 'ignore', 'inherit'];
       port = await claimPort();
+      const earlier = rig.requests().length;
       operator = command
         ? spawnTied('/bin/sh', ['-c', command], { env: { ...process.env, KUBECONFIG: kubeconfig }, stdio })
         : spawnTied(
             process.execPath,
-            [binary, 'run', '--quiet-period=0s', '--log-format=json', `--listen=127.0.0.1:${port}`, ...args],
+            [
+              ...nodeFlags,
+              binary,
+              'run',
+              '--quiet-period=0s',
+              '--log-format=json',
+              `--listen=127.0.0.1:${port}`,
+              ...args,
+            ],
             { env: pod, stdio },
           );
+      await until(() => hasEnded(operator) || rig.requests().length > earlier, { interval: 500 });
     },
 
-    /** What the operator has asked of the API server, but for its watches and what it does by the clock: the Lease, and looking for a CRD or its key. */
+    /**
+     * What the operator has asked of the API server, but for its standing watches and what it does by the clock: the
+     * Lease, and looking for a CRD or its key. A watch on pods is opened for a delivery, so it counts.
+     */
     requests({ leases = false } = {}) {
       const text = unread + readFileSync(audit, 'utf8');
       const lines = text.split('\n');
       unread = lines.pop();
-      for (const { verb, objectRef, responseStatus, stageTimestamp } of lines.map((line) => JSON.parse(line))) {
-        entries.push({ verb, objectRef, responseStatus, stageTimestamp });
+      for (const { verb, objectRef, responseStatus, stage, stageTimestamp } of lines.map((line) => JSON.parse(line))) {
+        if (verb !== 'watch' || (objectRef.resource === 'pods' && stage === 'ResponseStarted'))
+          entries.push({ verb, objectRef, responseStatus, stageTimestamp });
       }
       const isProbe = ({ verb, responseStatus }) => verb === 'list' && responseStatus?.code === 404;
       const isKeyCheck = ({ verb, objectRef }) => verb === 'get' && objectRef?.name === KEY_SECRET;
       return entries
-        .filter((entry) => entry.verb !== 'watch' && !isProbe(entry) && !isKeyCheck(entry))
+        .filter((entry) => !isProbe(entry) && !isKeyCheck(entry))
         .filter((entry) => (entry.objectRef?.resource === 'leases') === leases);
     },
 
-    /** Resolves when the operator has begun, and then asked nothing for three seconds. */
+    /** Resolves when the operator has asked nothing for a second and a half. */
     async calm() {
       let count = 0;
       await until(
         () => {
           const [before, now] = [count, (count = rig.requests().length)];
-          return hasEnded(operator) || (now > 0 && now === before);
+          return hasEnded(operator) || now === before;
         },
-        { interval: 3000, timeout: 900_000 },
+        { interval: 1500, timeout: 900_000 },
       );
       if (hasEnded(operator)) throw new Error('the operator has ended');
     },

@@ -2,7 +2,7 @@
 import { addWebhook, copyReadBy, pinningOptions } from '../../test/support/pinning.ts';
 import { until } from '../../test/support/wait.ts';
 import { configMap, optIn, workload } from '../../test/support/workloads.ts';
-import { createPodOf, createReplicaSet } from '../replica-sets.ts';
+import { createPodOf, createReplicaSet } from '../played-controllers.ts';
 import { range } from '../rig.ts';
 import { openSite, PATIENCE } from './site.ts';
 

@@ -60,6 +60,31 @@ export async function afterChain(cluster, binary: string, length: number) {
   return timeRollouts(await openSite(cluster, binary, [configMap('shared'), ...chain]), 'shared');
 }
 
+/** One ConfigMap goes to all its dependents in stages. With no pod to see, a trial passes on the controller's word. */
+export async function inStages(cluster, binary: string, dependents: number) {
+  const apps = range(dependents).map((n) => workload(`app-${n}`, uses.all('shared')));
+  const { play, operator, names, cpu, change } = await openSite(cluster, binary, [configMap('shared'), ...apps]);
+  await inParallel(names, 8, (name) => play.setRollout(name, 'done'));
+  await operator.idle();
+  return async () => {
+    const before = { cpu: cpu(), requests: operator.proxy.requests.length };
+    const waiting = new Map(names.map((name) => [name, play.fingerprint(name)]));
+    await change('shared');
+    while (waiting.size > 0) {
+      const hasBegun = (name) => play.fingerprint(name) !== waiting.get(name);
+      await until(() => [...waiting.keys()].some(hasBegun), PATIENCE);
+      const begun = [...waiting.keys()].filter(hasBegun);
+      for (const name of begun) waiting.delete(name);
+      await inParallel(begun, 8, (name) => play.setRollout(name, 'done'));
+    }
+    await until(() => names.every((name) => play.record(name).delivery.finishedAt), PATIENCE);
+    await operator.idle();
+    const isByTheClock = ({ path }) => /leases|knockon-key|rollouts/.test(path);
+    const requests = operator.proxy.requests.slice(before.requests).filter((request) => !isByTheClock(request));
+    return { cpu: (cpu() - before.cpu) / dependents, requests: requests.length / dependents };
+  };
+}
+
 /** Ten workloads that each take all the sources, of five keys each, by `envFrom`. */
 export async function manySources(cluster, binary: string, count: number) {
   const sources = range(count).map((n) =>

@@ -81,14 +81,39 @@ export async function staleAtRest(cluster, binary: string, count: number) {
   return async () => ({ lists: await rateOf(lists) });
 }
 
-/** A new version in the secret store reaches the pods one after another, as the CSI driver rotates each. */
-export async function rotation(cluster, binary: string, replicas: number) {
+async function siteOnClass(cluster, binary: string, workloads: number, replicas: number) {
   const crds = sharedData('csi');
   for (const file of readdirSync(crds).filter((name) => name.endsWith('.yaml')))
     await cluster.apply(readFileSync(join(crds, file), 'utf8'));
   const csi = { driver: 'secrets-store.csi.k8s.io', volumeAttributes: { secretProviderClass: 'vault' } };
   const options = { pod: uses.volume({ csi }).pod, args: ['--enable-csi-integration'] };
-  const { play, operator, cpu } = await siteWithPods(cluster, binary, 'refresh', 1, replicas, options);
+  return siteWithPods(cluster, binary, 'refresh', workloads, replicas, options);
+}
+
+export async function newPodOnClass(cluster, binary: string, workloads: number) {
+  const { play, operator, names } = await siteOnClass(cluster, binary, workloads, 1);
+  const firstPods = (await Promise.all(names.map((name) => podsOf(play, name)))).flat();
+  for (const pod of firstPods) await writePodStatus(cluster, pod, { db: 'v1' });
+  await until(() => names.every((name) => play.record(name).classes?.['secretproviderclass/vault'].length), PATIENCE);
+  await operator.idle();
+  const lists = () =>
+    operator.proxy.requests.filter(({ query, status }) => query.has('limit') && status === 200).length;
+  let ordinal = 0;
+  return async () => {
+    const before = lists();
+    const { namespace, labels, ownerReferences } = firstPods[0].metadata;
+    const metadata = { namespace, name: `app-0-${++ordinal}`, labels, ownerReferences };
+    const pod = await cluster.client.create(pods, { apiVersion: 'v1', kind: 'Pod', metadata, spec: firstPods[0].spec });
+    await writePodStatus(cluster, pod, { db: 'v1' });
+    await until(() => lists() > before, PATIENCE);
+    await operator.idle();
+    return { lists: lists() - before };
+  };
+}
+
+/** A new version in the secret store reaches the pods one after another, as the CSI driver rotates each. */
+export async function rotation(cluster, binary: string, replicas: number) {
+  const { play, operator, cpu } = await siteOnClass(cluster, binary, 1, replicas);
   const all = await podsOf(play, 'app-0');
   let version = 0;
   const rotateAll = async () => {

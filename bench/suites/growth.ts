@@ -1,24 +1,22 @@
 import { startCluster } from '../../test/support/cluster.ts';
-import { knockon } from '../../test/support/programs.ts';
 import { buildsOf, compare, type Options } from '../compare.ts';
 import { pinnedCopies } from '../growth/copies.ts';
-import { afterChain, capped, largeSource, manySources } from '../growth/many-workloads.ts';
-import { blockedEviction, refresh, rotation, staleAtRest } from '../growth/pods.ts';
+import { afterChain, capped, inStages, largeSource, manySources } from '../growth/many-workloads.ts';
+import { blockedEviction, newPodOnClass, refresh, rotation, staleAtRest } from '../growth/pods.ts';
 import { report, type Row } from '../report.ts';
 
 /** Costs that must not grow faster than their cause. Each case has a cluster of its own, and each build a namespace in it. */
 export async function run(options: Options): Promise<void> {
-  const measureBuilds = async (binaries: string[], setUp, ...sizes: number[]) => {
+  const measure = async (setUp, ...sizes: number[]) => {
     const cluster = await startCluster();
     try {
       const measures = [];
-      for (const binary of binaries) measures.push(await setUp(cluster, binary, ...sizes));
+      for (const binary of buildsOf(options)) measures.push(await setUp(cluster, binary, ...sizes));
       return await compare(options.runs, measures);
     } finally {
       await cluster.stop();
     }
   };
-  const measure = (setUp, ...sizes: number[]) => measureBuilds(buildsOf(options), setUp, ...sizes);
   const cases: Record<string, () => Promise<Row[]>> = {
     async keys() {
       const { row } = await measure(largeSource, 5000, 1000);
@@ -56,8 +54,7 @@ export async function run(options: Options): Promise<void> {
       ];
     },
     async csi() {
-      // The first release follows no SecretProviderClass.
-      const [few, many] = [await measureBuilds([knockon], rotation, 50), await measureBuilds([knockon], rotation, 500)];
+      const [few, many] = [await measure(rotation, 50), await measure(rotation, 500)];
       return [
         few.row('megabytes', 'A CSI rotation of 50 pods reads (MB)'),
         many.row('megabytes', 'A CSI rotation of 500 pods reads (MB)', 12 * few.ours.megabytes),
@@ -65,13 +62,28 @@ export async function run(options: Options): Promise<void> {
         many.row('cpu', '… of 500 pods (CPU ms a pod)', 1.5 * few.ours.cpu),
       ];
     },
+    async sharedClass() {
+      const [few, many] = [await measure(newPodOnClass, 6), await measure(newPodOnClass, 60)];
+      return [
+        few.row('lists', 'A new pod on a CSI class that 6 workloads share (lists)'),
+        many.row('lists', 'A new pod on a CSI class that 60 workloads share (lists)', few.ours.lists),
+      ];
+    },
     async copies() {
-      // The first release pins nothing.
-      const few = await measureBuilds([knockon], pinnedCopies, 20);
-      const many = await measureBuilds([knockon], pinnedCopies, 200);
+      const few = await measure(pinnedCopies, 20);
+      const many = await measure(pinnedCopies, 200);
       return [
         few.row('cpu', 'A new pod that pins 20 sources, among 200 copies (CPU ms)'),
         many.row('cpu', 'A new pod that pins 200 sources, among 2,000 copies (CPU ms)', 10 * few.ours.cpu),
+      ];
+    },
+    async stages() {
+      const [few, many] = [await measure(inStages, 100), await measure(inStages, 1000)];
+      return [
+        few.row('cpu', 'One source in stages, to 100 dependents (CPU ms each)'),
+        many.row('cpu', 'One source in stages, to 1,000 dependents (CPU ms each)', 1.2 * few.ours.cpu),
+        few.row('requests', '… to 100 (requests each)'),
+        many.row('requests', '… to 1,000 (requests each)', 1.2 * few.ours.requests),
       ];
     },
     async chain() {

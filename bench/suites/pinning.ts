@@ -1,7 +1,7 @@
 import { configMaps, deployments } from '../../src/kube/resources.ts';
 import { addWebhook, copyReadBy, pinningOptions } from '../../test/support/pinning.ts';
 import { until } from '../../test/support/wait.ts';
-import { createPodOf, createReplicaSet } from '../replica-sets.ts';
+import { createPodOf, createReplicaSet } from '../played-controllers.ts';
 import { median, report } from '../report.ts';
 import { nameOf, range, startRig } from '../rig.ts';
 
