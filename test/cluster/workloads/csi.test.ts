@@ -172,6 +172,24 @@ describe.skipIf(!crds).concurrent('a SecretProviderClass', async () => {
     expect([called(), play.restarts('web')]).toEqual([[b.metadata.name, a.metadata.name], 0]);
   });
 
+  test('costs one look at a new pod, however many workloads share it', async ({ expect }) => {
+    const names = ['web', 'b', 'c', 'd'];
+    const sets = names.map((name) => app(name, 'restart', { replicas: 1, kind: 'StatefulSet' }));
+    const { play, operator } = await start(sets, { ownArgs: args });
+    await until(() => names.every((name) => play.record(name).rolledOut && play.record(name).classes[CLASS].length));
+    await operator.idle();
+    const before = operator.proxy.requests.length;
+    const asked = () =>
+      operator.proxy.requests
+        .slice(before)
+        .filter(({ path, query }) => path.endsWith('/pods') && !query.has('watch'))
+        .map(({ query }) => query.get('labelSelector') ?? query.get('fieldSelector'));
+    await play.patch('web', { spec: { replicas: 2 } });
+    await until(() => asked().includes('app=web') && asked().includes('metadata.name=web-1'));
+    await operator.idle();
+    expect(asked().filter((selector) => selector !== 'app=web')).toEqual(['metadata.name=web-1']);
+  });
+
   test('that rotates in many pods lists them a few times, and those of a bystander not at all', async ({ expect }) => {
     const apps = [countableApp('web', 'refresh', 12, { pod: uses.volume({ csi }).pod }), app('bystander')];
     const { play, operator, setStore, finished } = await start(apps, { ownArgs: args });

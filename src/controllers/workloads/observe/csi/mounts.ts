@@ -4,7 +4,7 @@ import { managersOf } from '../../../../engine/managed-fields.ts';
 import { trimmedWatchOf } from '../../../../engine/view.ts';
 import { SECOND } from '../../../../kube/clock.ts';
 import { valueAt } from '../../../../kube/json.ts';
-import { bareMetadata, keyOf, type KubeObject } from '../../../../kube/objects.ts';
+import { bareMetadata, isObjectName, keyOf, type KubeObject } from '../../../../kube/objects.ts';
 import { defineResource } from '../../../../kube/resources.ts';
 
 export const podStatuses = defineResource<KubeObject>(
@@ -24,6 +24,7 @@ export interface MountedObject {
 
 export interface Mount extends KubeObject {
   className: string;
+  podName: string | undefined;
   podUid: string | undefined;
   writtenAt: number;
   /** By id. */
@@ -46,7 +47,7 @@ export const mountWatch = trimmedWatchOf<KubeObject, Mount>(podStatuses, {
   trim(object, previous, seenAt) {
     const { generation = 1, managedFields, ownerReferences, creationTimestamp } = object.metadata;
     const status = statusSchema.parse(valueAt(object, ['status']) ?? {});
-    const podUid = ownerReferences?.find(({ kind }) => kind === 'Pod')?.uid;
+    const { name: podName, uid: podUid } = ownerReferences?.find(({ kind }) => kind === 'Pod') ?? {};
     const writes = managersOf(managedFields, 'status').map(({ time }) => Date.parse(time ?? '') || 0);
     const writtenAt =
       Math.max(0, ...writes) || Math.floor((seenAt ?? (Date.parse(creationTimestamp ?? '') || 0)) / SECOND) * SECOND;
@@ -65,6 +66,7 @@ export const mountWatch = trimmedWatchOf<KubeObject, Mount>(podStatuses, {
     return {
       metadata: bareMetadata(object.metadata),
       className: status.secretProviderClassName,
+      podName: podName !== undefined && isObjectName(podName) ? podName : undefined,
       podUid,
       writtenAt,
       objects: new Map(objects.map(({ id, version }) => [id, now(id, version)])),

@@ -1,5 +1,10 @@
+import QuickLRU from 'quick-lru';
 import type { OwnedPod } from '../../../../delivery/pods.ts';
+import type { Client } from '../../../../kube/client.ts';
 import { keyOf, type Metadata } from '../../../../kube/objects.ts';
+import { pods } from '../../../../kube/resources.ts';
+import { matchesSelector } from '../../../../kube/selectors.ts';
+import type { Managed } from '../../managed.ts';
 import type { Mount } from './mounts.ts';
 import type { PodsForMounts } from './observe-classes.ts';
 
@@ -10,29 +15,67 @@ interface Kept {
   mounts: ReadonlyMap<string, string | undefined>;
 }
 
+/** With more new mounts than this at once, one list of the workload's pods is cheaper than a look at each. */
+const MOST_LOOKS = 10;
+
 /**
- * Keeps the pods of each workload that follows a class. They are listed again only when a mount is new, or one of
- * their own has changed: a rotation in another workload that shares the class costs nothing.
+ * Keeps the pods of each workload that follows a class. They are listed again only when one of their mounts has
+ * changed, or a new mount may be theirs. What happens in the other workloads that share the class costs no list.
  */
 export class PodLists {
+  readonly #client: Client;
   readonly #kept = new Map<string, Kept>();
+  /** By uid, so that all the workloads on a class share one look at a new pod. Undefined for a pod that has gone. */
+  readonly #newPods = new QuickLRU<string, Promise<Metadata | undefined>>({ maxSize: 100 });
 
-  of(workload: Metadata, list: () => Promise<OwnedPod[]>): PodsForMounts {
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  of(managed: Managed, list: () => Promise<OwnedPod[]>): PodsForMounts {
+    const { metadata } = managed.workload;
     return async (mounts) => {
-      const kept = this.#kept.get(keyOf(workload));
-      if (kept?.workloadUid === workload.uid && mounts.every((mount) => isKnown(mount, kept))) return kept.pods;
-      const pods = await list();
-      const own = new Set<string | undefined>(pods.map(({ metadata }) => metadata.uid));
+      const kept = this.#kept.get(keyOf(metadata));
+      const unknown = kept?.workloadUid === metadata.uid ? mounts.filter((mount) => !isKnown(mount, kept)) : undefined;
+      if (kept && unknown?.length === 0) return kept.pods;
+      const isStillTrue = kept && unknown && (await this.#areOthers(unknown, kept, managed));
+      const found = isStillTrue ? kept.pods : await list();
+      const own = new Set<string | undefined>(found.map((pod) => pod.metadata.uid));
       const versions = mounts.map(
         (mount) => [identityOf(mount), own.has(mount.podUid) ? mount.metadata.resourceVersion : undefined] as const,
       );
-      this.#kept.set(keyOf(workload), { workloadUid: workload.uid, pods, mounts: new Map(versions) });
-      return pods;
+      this.#kept.set(keyOf(metadata), { workloadUid: metadata.uid, pods: found, mounts: new Map(versions) });
+      return found;
     };
   }
 
   forget(key: string): void {
     this.#kept.delete(key);
+  }
+
+  /** Whether these are all mounts of pods that the workload's selector leaves out. */
+  async #areOthers(mounts: readonly Mount[], kept: Kept, { workload, holder }: Managed): Promise<boolean> {
+    const isOwn = ({ podUid }: Mount): boolean => kept.pods.some(({ metadata }) => metadata.uid === podUid);
+    if (mounts.length > MOST_LOOKS || mounts.some(isOwn)) return false;
+    const found = await Promise.all(mounts.map((mount) => this.#podOf(mount)));
+    return found.every((pod) => !pod || !matchesSelector(workload.selector ?? holder.selector, pod.labels));
+  }
+
+  #podOf({ podUid = '', podName, metadata: { namespace } }: Mount): Promise<Metadata | undefined> | undefined {
+    if (podName && !this.#newPods.has(podUid)) {
+      // knockon may list pods, but not get them.
+      const found = this.#client.list(pods, {
+        namespace,
+        fieldSelector: `metadata.name=${podName}`,
+        metadataOnly: true,
+      });
+      found.catch(() => this.#newPods.delete(podUid));
+      this.#newPods.set(
+        podUid,
+        found.then(([pod]) => pod && { ...pod.metadata, managedFields: undefined }),
+      );
+    }
+    return this.#newPods.get(podUid);
   }
 }
 
