@@ -120,7 +120,11 @@ export function overdue(classified: DeliveryPods, type: 'deadline' | 'aborted' |
     slow.length > 0
       ? slow.some(runsUnready)
       : controllerReportsFailure && (type !== 'deadline' || lacking.length === 0);
-  const detail = describeSlowPod([...updated, ...lacking], observed);
+  const leftBehind = observed.rollout.phase === 'done' ? lacking[0] : undefined;
+  const detail =
+    describeSlowPod([...updated, ...lacking], observed) ??
+    (leftBehind &&
+      `Its controller calls it done, but pod ${leftBehind.metadata.name} was not replaced. A restart in place gives no new env, so delete that pod.`);
   const trouble: Trouble = { type, detail, notBlamed: isExplained || type === 'aborted' ? undefined : 'other-cause' };
   return { event: 'failed', trouble, requeueAfterMs: STALE_RECHECK };
 }

@@ -2,6 +2,9 @@ import { expect, test } from 'vitest';
 import { delivering, judge as judgeState, pod } from '../../../../test/support/observed.ts';
 import { HOUR, MINUTE } from '../../../kube/clock.ts';
 import { argoRollout } from '../kinds/argo-rollout.ts';
+import { kindFrom } from '../kinds/described/adapter.ts';
+import { PRESETS } from '../kinds/described/presets.ts';
+import { parseDescription } from '../kinds/described/schema.ts';
 import { statefulSet } from '../kinds/stateful-set.ts';
 
 const judge = (options) => judgeState(delivering('restart'), options);
@@ -51,4 +54,14 @@ test('a rollout that its controller still calls done is not finished while no po
   const state = delivering('rollout', { template: 'old', generation: 1 });
   const pods = [pod('new', { createdAt: 199_000, ready: false })];
   expect(judgeState(state, { pods }).event).toBe('progressing');
+});
+
+test('a primary that CloudNativePG restarts in place is named, and is not taken to have the change', () => {
+  const kind = kindFrom(parseDescription(PRESETS['cnpg-clusters'][0], 'the preset'), 'Cluster');
+  const pods = [pod('db-1'), pod('db-2', { createdAt: 20_000 })];
+  expect(judge({ kind, pods }).event).toBe('progressing');
+  expect(judge({ kind, pods, now: HOUR }).trouble).toMatchObject({
+    notBlamed: 'other-cause',
+    detail: expect.stringContaining('pod db-1 was not replaced'),
+  });
 });
