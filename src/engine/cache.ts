@@ -1,5 +1,5 @@
 import type { Write } from '../kube/client.ts';
-import { SECOND, sleep } from '../kube/clock.ts';
+import { SECOND } from '../kube/clock.ts';
 import type { KubeObject, ObjectName } from '../kube/objects.ts';
 import { resourceName } from '../kube/resources.ts';
 import type { WatchPosition } from './checkpoint.ts';
@@ -19,7 +19,6 @@ export interface Cached<T extends KubeObject> {
 export class Cache implements View {
   /** Rejects if a watch ends in an error. A cache that has stopped in silence would be far worse than an exit. */
   broken = new Promise<unknown>(() => undefined);
-  #stopped = new AbortController().signal;
   readonly #options: InformerOptions;
   readonly #defaultNamespaces: readonly string[] | undefined;
   readonly #cached = new Map<Watch, Cached<KubeObject>>();
@@ -67,7 +66,6 @@ export class Cache implements View {
 
   /** Resolves once every watch has its first list. They run on until `signal` aborts. */
   async start(signal: AbortSignal): Promise<void> {
-    this.#stopped = signal;
     const started = this.#informers.map((informer) => informer.start(signal));
     this.broken = Promise.all(started.map(({ ended }) => ended));
     await Promise.race([Promise.all(started.map(({ synced }) => synced)), this.broken]);
@@ -78,11 +76,14 @@ export class Cache implements View {
     const { clock, log, connectionLife } = this.#options;
     const waits = writes.flatMap((write) => this.#informers.flatMap((informer) => informer.catchUp(write) ?? []));
     if (waits.length === 0) return;
-    const caughtUp = new AbortController();
-    // Without a reason, `abort` would build an exception, with its stack, for every write.
-    void Promise.all(waits).then(() => caughtUp.abort('caught up'));
-    await sleep(clock, connectionLife + TIME_TO_RECONNECT, caughtUp.signal, this.#stopped);
-    if (caughtUp.signal.aborted || this.#stopped.aborted) return;
+    const hasCaughtUp = await new Promise<boolean>((resolve) => {
+      const cancel = clock.after(connectionLife + TIME_TO_RECONNECT, () => resolve(false));
+      void Promise.all(waits).then(() => {
+        cancel();
+        resolve(true);
+      });
+    });
+    if (hasCaughtUp) return;
     log.warn({}, 'the cache does not show our own write yet; going on without it');
     for (const informer of this.#informers) for (const write of writes) informer.giveUpOn(write);
   }

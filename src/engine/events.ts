@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import type { Client } from '../kube/client.ts';
 import { type Clock, MINUTE, SECOND, sleep } from '../kube/clock.ts';
 import { messageOf } from '../kube/errors.ts';
@@ -37,6 +37,8 @@ const REPEAT_WARNINGS_AFTER = 30 * MINUTE;
 /** Events wait for a lull in the work that they tell of, but not for long, since a crash loses those that are unsent. */
 const LULL = 20;
 const LONGEST_WAIT_FOR_LULL = 3 * SECOND;
+/** In a lull. Otherwise they go one at a time, so that the deliveries themselves go first. */
+const SENT_AT_ONCE = 8;
 
 /** Logs what happened, and records it as an Event in the background. An Event never delays or fails a reconcile. */
 export class EventRecorder {
@@ -88,15 +90,19 @@ export class EventRecorder {
     this.#sending ??= this.#sendAll(client);
   }
 
-  /** One at a time, so that in a burst the deliveries themselves go first. */
   async #sendAll(client: Client): Promise<void> {
-    const { clock } = this.#options;
-    for (let event = this.#backlog.shift(); event; event = this.#backlog.shift()) {
-      const isBusy = (): boolean => Math.abs(clock.now() - (this.#backlog.at(-1) ?? event).time) < LULL;
-      while (isBusy() && clock.now() - event.time < LONGEST_WAIT_FOR_LULL) await sleep(clock, LULL);
-      await this.#send(client, event).catch((error: unknown) =>
-        this.#options.log.warn({}, `could not record an Event: ${messageOf(error)}`),
-      );
+    const { clock, log } = this.#options;
+    const isBusy = (): boolean => Math.abs(clock.now() - (this.#backlog.at(-1)?.time ?? 0)) < LULL;
+    for (let [oldest] = this.#backlog; oldest; [oldest] = this.#backlog) {
+      while (isBusy() && clock.now() - oldest.time < LONGEST_WAIT_FOR_LULL) await sleep(clock, LULL);
+      const sends = this.#backlog
+        .splice(0, isBusy() ? 1 : SENT_AT_ONCE)
+        .map((event) =>
+          this.#send(client, event).catch((error: unknown) =>
+            log.warn({}, `could not record an Event: ${messageOf(error)}`),
+          ),
+        );
+      await Promise.all(sends);
     }
     this.#sending = undefined;
   }
@@ -106,12 +112,15 @@ export class EventRecorder {
     const { name, namespace, uid } = subject.metadata;
     const { apiVersion, kind } = subject.resource;
     // A Warning is named for what it says, which is how a later process finds that it was raised.
-    const suffix = type === 'Warning' ? createHash('sha256').update(identityOf(unsent)).digest() : randomBytes(8);
+    const hex =
+      type === 'Warning'
+        ? createHash('sha256').update(identityOf(unsent)).digest('hex')
+        : randomUUID().replaceAll('-', '');
     const event = {
       apiVersion: events.apiVersion,
       kind: events.kind,
       metadata: {
-        name: `${cutName(name, 200)}.${suffix.toString('hex', 0, 8)}`,
+        name: `${cutName(name, 200)}.${hex.slice(0, 16)}`,
         namespace: namespace ?? 'default',
         annotations,
       },

@@ -31,6 +31,7 @@ export class Informer<T extends KubeObject> {
   readonly #awaited = new Map<Write, () => void>();
   #resourceVersion = '';
   #problem: string | undefined;
+  #hasEnded = false;
 
   constructor(store: Store<T>, namespace: string | undefined, options: InformerOptions) {
     this.#store = store;
@@ -50,7 +51,11 @@ export class Informer<T extends KubeObject> {
   start(signal: AbortSignal): { synced: Promise<void>; ended: Promise<void> } {
     let onSynced = (): void => undefined;
     const synced = new Promise<void>((resolve) => (onSynced = resolve));
-    return { synced, ended: this.#run(signal, onSynced) };
+    const ended = this.#run(signal, onSynced).finally(() => {
+      this.#hasEnded = true;
+      this.#releaseAwaited();
+    });
+    return { synced, ended };
   }
 
   giveUpOn(write: Write): void {
@@ -140,7 +145,8 @@ export class Informer<T extends KubeObject> {
   #shows(write: Write): boolean {
     const { resource, labels, name: onlyName } = this.#store.watch;
     const name = 'stored' in write ? write.stored : write.deleted;
-    if (write.resource.plural !== resource.plural || write.resource.group !== resource.group) return true;
+    if (this.#hasEnded || write.resource.plural !== resource.plural || write.resource.group !== resource.group)
+      return true;
     if (this.#namespace !== undefined && name.namespace !== this.#namespace) return true;
     if (onlyName !== undefined && name.name !== onlyName) return true;
 

@@ -37,6 +37,8 @@ export interface Reconciler<T extends KubeObject> {
   readonly slowsSelfTriggers?: boolean;
   /** Is never told what woke it. If it throws, it runs again with back-off, and the message is logged. */
   reconcile(object: T, ctx: LoopContext): Promise<Requeue>;
+  /** How long a change to this object waits for further ones, in milliseconds. Default 0. */
+  gathersFor?(object: T): number;
   /** Reads, at start, what its first reconcile will. A change to that then overtakes the other objects' first reconciles. */
   subscribe?(object: T, view: View): void;
   /** The object is gone: drop whatever is kept in memory for it. */
@@ -81,7 +83,9 @@ export class Loop<T extends KubeObject> {
     options.metrics.addQueue(labelOf(reconciler.watch), this.#queue);
     options.cache.add(reconciler.watch).store.subscribe((before, after) => {
       const object = after ?? before;
-      if (object) this.wake(keyOf(object.metadata), 'normal', changeOf(before, after));
+      const delay = after && this.#running ? reconciler.gathersFor?.(after) : 0;
+      if (object && delay) this.#queue.addSoon(keyOf(object.metadata), delay);
+      else if (object) this.wake(keyOf(object.metadata), 'normal', changeOf(before, after));
     });
   }
 

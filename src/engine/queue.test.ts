@@ -47,3 +47,16 @@ test('of two delays the earlier wins, and the other is dropped', () => {
   vi.runAllTimers();
   expect(queue.take()).toBeUndefined();
 });
+
+test('changes that are gathered make one reconcile, and count as work to do until then', () => {
+  const queue = newQueue();
+  queue.addSoon('a', 50);
+  vi.advanceTimersByTime(49);
+  queue.addSoon('a', 50);
+  expect([queue.take(), queue.busy, queue.sizes]).toEqual([undefined, ['a'], { ready: 1, active: 0, delayed: 0 }]);
+  vi.advanceTimersByTime(1);
+  expect(queue.take()).toBe('a');
+  queue.done('a');
+  vi.runAllTimers();
+  expect([queue.take(), queue.busy]).toEqual([undefined, []]);
+});

@@ -13,6 +13,8 @@ export class WorkQueue {
   /** Keys that are taken, each with the priority at which it was added again meanwhile. */
   readonly #taken = new Map<string, Priority | undefined>();
   readonly #delayed = new Map<string, { due: number; cancel: () => void }>();
+  /** The delayed keys that have a change to take in, and so count as ready. */
+  readonly #gathering = new Set<string>();
 
   constructor(clock: Clock, onReady: () => void) {
     this.#clock = clock;
@@ -21,12 +23,13 @@ export class WorkQueue {
 
   get sizes(): { ready: number; active: number; delayed: number } {
     const ready = PRIORITIES.reduce((sum, priority) => sum + this.#ready[priority].size, 0);
-    return { ready, active: this.#taken.size, delayed: this.#delayed.size };
+    const gathering = this.#gathering.size;
+    return { ready: ready + gathering, active: this.#taken.size, delayed: this.#delayed.size - gathering };
   }
 
   /** The keys that are ready or taken. */
   get busy(): string[] {
-    return [...PRIORITIES.flatMap((priority) => [...this.#ready[priority]]), ...this.#taken.keys()];
+    return [...PRIORITIES.flatMap((priority) => [...this.#ready[priority]]), ...this.#gathering, ...this.#taken.keys()];
   }
 
   add(key: string, priority: Priority = 'normal'): void {
@@ -45,12 +48,18 @@ export class WorkQueue {
   addAfter(key: string, delay: number): void {
     const due = this.#clock.elapsed() + delay;
     if ((this.#delayed.get(key)?.due ?? Infinity) <= due) return;
-    this.#cancelDelay(key);
+    this.#delayed.get(key)?.cancel();
     const cancel = this.#clock.after(delay, () => {
-      this.#delayed.delete(key);
+      this.#cancelDelay(key);
       this.add(key);
     });
     this.#delayed.set(key, { due, cancel });
+  }
+
+  /** For a change that others are likely to follow within `delay`, so that one reconcile takes in them all. */
+  addSoon(key: string, delay: number): void {
+    this.addAfter(key, delay);
+    this.#gathering.add(key);
   }
 
   /** The key is the caller's until it calls `done`. */
@@ -81,5 +90,6 @@ export class WorkQueue {
   #cancelDelay(key: string): void {
     this.#delayed.get(key)?.cancel();
     this.#delayed.delete(key);
+    this.#gathering.delete(key);
   }
 }

@@ -1,3 +1,4 @@
+import { StringDecoder } from 'node:string_decoder';
 import { ConnectionError } from './errors.ts';
 import { isJsonObject, parseJson } from './json.ts';
 import type { KubeObject } from './objects.ts';
@@ -13,10 +14,10 @@ const LONGEST_LINE = 32 * 1024 * 1024;
 
 /** Decodes the body of a watch. An `ERROR` event is thrown; a last line that was cut short is dropped. */
 export async function* decodeWatchStream(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<StreamEvent> {
-  const decoder = new TextDecoder();
+  const decoder = new StringDecoder();
   let unfinished = '';
   for await (const chunk of chunks) {
-    const lines = decoder.decode(chunk, { stream: true }).split('\n');
+    const lines = decoder.write(chunk).split('\n');
     lines[0] = unfinished + (lines[0] ?? '');
     unfinished = lines.pop() ?? '';
     if (unfinished.length > LONGEST_LINE) throw new ConnectionError('a watch sent an event larger than 32 MiB');
