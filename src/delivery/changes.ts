@@ -129,7 +129,7 @@ function selectedContent(key: DigestKey, digests: SourceState['digests'], select
       (name) => digests.has(name) && !excepted.has(name),
     );
     const values = names.map((name) => `${name}=${digests.get(name)}`).sort();
-    return { digest: key.digest('source', values.join()), values };
+    return { digest: key.digestOfSource(values), values };
   };
   if (keys || digests.size <= MOST_KEYS_PER_SOURCE) return compute();
 

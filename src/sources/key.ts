@@ -1,4 +1,5 @@
 import { createHmac, createSecretKey, type KeyObject, randomBytes } from 'node:crypto';
+import QuickLRU from 'quick-lru';
 import type { Client } from '../kube/client.ts';
 import { ExplainedError, unlessStatus } from '../kube/errors.ts';
 import { secrets } from '../kube/resources.ts';
@@ -6,12 +7,14 @@ import { secrets } from '../kube/resources.ts';
 export const KEY_SECRET = 'knockon-key';
 const KEY_FIELD = 'key';
 const KEY_LENGTH = 32;
+const LONGEST_REMEMBERED = 4096;
 
 /** Makes digests that tell nobody without the key anything about what they cover. */
 export class DigestKey {
   /** Stored beside digests: one made under another key is unknown, not different. */
   readonly id: string;
   readonly #key: KeyObject;
+  readonly #recent = new QuickLRU<string, string>({ maxSize: 200 });
 
   constructor(bytes: Uint8Array = randomBytes(KEY_LENGTH)) {
     this.#key = createSecretKey(bytes);
@@ -36,6 +39,15 @@ export class DigestKey {
       }
     }
     return hmac.update(text).digest().toString('hex', 0, 8);
+  }
+
+  /** The digest of a source's content, from its keys' `name=digest`. Every reconcile of a change asks for the same few. */
+  digestOfSource(values: readonly string[]): string {
+    const text = values.join();
+    if (text.length > LONGEST_REMEMBERED) return this.digest('source', text);
+    let digest = this.#recent.get(text);
+    if (digest === undefined) this.#recent.set(text, (digest = this.digest('source', text)));
+    return digest;
   }
 }
 

@@ -1,6 +1,7 @@
 // A workload's record as text, and back.
+import QuickLRU from 'quick-lru';
 import * as z from 'zod';
-import { parseJson } from '../../kube/json.ts';
+import { isJsonObject, parseJson } from '../../kube/json.ts';
 import { RECORD } from '../record.ts';
 import { format1Schema, migrate, type WorkloadFacts } from './format-1.ts';
 import { stateSchema, type WorkloadState } from './state.ts';
@@ -10,9 +11,11 @@ export type { WorkloadStatus };
 
 const recordSchema = z.discriminatedUnion('v', [stateSchema, format1Schema]);
 
-/** One record is asked for several times in quick succession: by the watch, and then by a reconcile. */
-const lastParsed = new Map<string, z.infer<typeof recordSchema> | undefined>();
-const MOST_KEPT = 32;
+/** Compiling takes a moment that a command which reads no record should not pay. */
+let compiledSchema: typeof recordSchema | undefined;
+
+/** One record is asked for several times in quick succession: by the watch, and then by each reconcile. */
+const recentlyParsed = new QuickLRU<string, z.infer<typeof recordSchema> | undefined>({ maxSize: 100 });
 
 /**
  * Anyone who can edit the workload can write its record, so anything unreadable counts as none. The result may be
@@ -20,12 +23,19 @@ const MOST_KEPT = 32;
  */
 export function parseState(recordText: string | undefined, facts?: () => WorkloadFacts): WorkloadState | undefined {
   if (recordText === undefined) return undefined;
-  if (!lastParsed.has(recordText)) {
-    if (lastParsed.size >= MOST_KEPT) lastParsed.clear();
-    lastParsed.set(recordText, recordSchema.safeParse(parseJson(recordText)).data);
+  let record = recentlyParsed.get(recordText);
+  if (!record) {
+    compiledSchema ??= z.compile(recordSchema);
+    record = compiledSchema.safeParse(parseJson(recordText)).data;
+    recentlyParsed.set(recordText, record);
   }
-  const record = lastParsed.get(recordText);
   return record?.v === 1 ? migrate(record, facts?.()) : record;
+}
+
+/** The names of the sources in a record. The rest is not validated, which makes this cheap enough for a whole namespace. */
+export function recordedSourceNames(recordText: string | undefined): string[] {
+  const record = recordText && (recentlyParsed.peek(recordText) ?? parseJson(recordText));
+  return isJsonObject(record) && isJsonObject(record.sources) ? Object.keys(record.sources) : [];
 }
 
 /** What is stored of a state: all but a change that is only in its short quiet period. */

@@ -86,9 +86,9 @@ function turnOf(changes: Undelivered, state: WorkloadState, noticed: NoticedChan
   const { action, consumed, causes } = changes;
   const closed = firstClosedGate({ changes, state, noticed, observed });
   if (closed || action === 'notify') return { wait: closed ?? {} };
-  if (!observed.turns) return {};
+  if (!observed.concernsOthers?.(consumed)) return {};
   const names = consumed.map(({ name }) => name);
-  const answer = observed.turns[names.join()];
+  const answer = observed.turns?.[names.join()];
   if (answer) return answer;
   const pinned = names.filter((name) => targetOf(state, name, observed));
   throw new Question({

@@ -42,6 +42,8 @@ export interface Observed extends Answers {
   /** Why deliveries are paused, if they are and this request may not pass. Only a workload that asks is woken when that changes. */
   pausedBy: (request?: string) => string | undefined;
   requests?: Requests | undefined;
+  /** Whether other workloads could make a change to these sources wait. If not, or if this is absent, no turn is asked for. */
+  concernsOthers?: ((consumed: readonly Consumed[]) => boolean) | undefined;
   /** Prometheus is polled only for as long as some workload calls this. */
   alerts?: (() => Alerts) | undefined;
   /** What the last step noticed. It is kept only in memory: without it a quiet period begins again. */
@@ -114,7 +116,7 @@ export interface Answers {
   revisions?: readonly string[];
   /** What a delivery must wait for among other workloads, by the `id` of the question. */
   turns?: Readonly<Record<string, TurnAnswer>> | undefined;
-  /** How far each check has got, likewise. Where either is absent, as in a prediction, `step` does not ask. */
+  /** How far each check has got, likewise. Where this is absent, as in a prediction, `step` does not ask. */
   checks?: Readonly<Record<string, CheckAnswer>> | undefined;
 }
 
@@ -147,12 +149,14 @@ export interface CheckRequest {
 
 export type CheckAnswer = CheckResult | { job: string; cannotRun?: string };
 
-/** Thrown inside `step`, which returns it. `step` is then called again, on the same state, with the answer. */
-export class Question extends Error {
+/**
+ * Thrown inside `step`, which returns it. `step` is then called again, on the same state, with the answer. It is no
+ * `Error`, since nobody reads its stack.
+ */
+export class Question {
   readonly about: 'pods' | 'sourceUsers' | 'revisions' | TurnRequest | CheckRequest;
 
   constructor(about: Question['about']) {
-    super();
     this.about = about;
   }
 }

@@ -2,7 +2,7 @@
 // begin. A plan is worked out from the records alone, so it survives a restart. Each namespace has its own.
 import { compare } from '../../../delivery/changes.ts';
 import { isResumed } from '../../../delivery/pause.ts';
-import { parseState } from '../../../delivery/workload-state/index.ts';
+import { recordedSourceNames } from '../../../delivery/workload-state/index.ts';
 import type { Reason } from '../../../delivery/workload-state/reasons.ts';
 import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
 import { keyOf } from '../../../kube/objects.ts';
@@ -213,7 +213,7 @@ export class Stages {
     const namespace = (before ?? after)?.metadata.namespace ?? '';
     const bySource = this.#index.get(namespace);
     if (!bySource) return;
-    const [were, are] = [before, after].map((each) => Object.keys(parseState(each?.ownRecord)?.sources ?? {}));
+    const [were, are] = [before, after].map((each) => recordedSourceNames(each?.ownRecord));
     for (const source of were ?? []) bySource.get(source)?.delete(before?.metadata.uid ?? '');
     for (const source of are ?? [])
       if (after)

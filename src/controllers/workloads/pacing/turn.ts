@@ -2,6 +2,7 @@
 import { isResumed, resumeCommandFor } from '../../../delivery/pause.ts';
 import type { Cause } from '../../../delivery/record.ts';
 import { isSettled, type WorkloadState } from '../../../delivery/workload-state/state.ts';
+import type { View } from '../../../engine/view.ts';
 import { compareText } from '../../../kube/ordering.ts';
 import { nameSome } from '../../../kube/wording.ts';
 import type { Consumed } from '../../../sources/consumption.ts';
@@ -27,6 +28,25 @@ interface Turn extends TurnRequest, Managed {
 export interface Pacers {
   cap: RolloutCap | undefined;
   stages: Stages | undefined;
+}
+
+/** False for most changes, which then need not ask for a turn at all. */
+export function concernsOthers(
+  { workload, predecessors, consumed }: Pick<Turn, 'workload' | 'predecessors' | 'consumed'>,
+  surroundings: Surroundings,
+  { cap, stages }: Pacers,
+): boolean {
+  const isShared = (each: Consumed): boolean =>
+    stages?.isShared(workload, each) === true || failuresOn(each, surroundings.peek, surroundings).length > 0;
+  return (
+    cap !== undefined ||
+    predecessors.length > 0 ||
+    consumed.some((each) => isStaged(each, surroundings) && isShared(each))
+  );
+}
+
+function failuresOn({ source }: Consumed, view: View, { watches }: Surroundings): Workload[] {
+  return [...watches.values()].flatMap((watch) => view.list(watch, { term: failedOn(source) }));
 }
 
 /** If the answer has no wait, the delivery may begin now, and has taken its place under the cap. */
@@ -94,11 +114,11 @@ async function findFailureOn(
   turn: Turn,
   surroundings: Surroundings,
 ): Promise<Workload | undefined> {
-  const { view, watches, now } = surroundings;
+  const { view, now } = surroundings;
   const namespaces = [turn.workload.metadata.namespace, consumed.source.namespace];
-  const failed = [...watches.values()]
-    .flatMap((watch) => view.list(watch, { term: failedOn(consumed.source) }))
-    .filter(({ metadata }) => namespaces.includes(metadata.namespace) && metadata.uid !== turn.workload.metadata.uid);
+  const failed = failuresOn(consumed, view, surroundings).filter(
+    ({ metadata }) => namespaces.includes(metadata.namespace) && metadata.uid !== turn.workload.metadata.uid,
+  );
   if (failed.length === 0 || isResumed(view, consumed, now)) return undefined;
   const cause = turn.causes.find(({ source }) => source === consumed.name);
   for (const workload of failed.sort((a, b) => compareText(shortName(a), shortName(b)))) {

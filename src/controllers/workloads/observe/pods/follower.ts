@@ -17,7 +17,7 @@ type Selected = Omit<PodOwner, 'revisions'>;
 
 /** A reconcile looks at every pod, so events are gathered for longer where there are more. */
 const GATHER_PER_POD = 2;
-const SHORTEST_GATHER = 50;
+export const SHORTEST_GATHER = 50;
 
 interface Subscription {
   watch: PodWatch;
@@ -126,7 +126,9 @@ export class PodFollower implements PodReader {
     const old = this.#subscription;
     this.#subscription = next;
     this.#isFollowing = false;
-    this.#revisions = undefined;
+    // A revision's template never changes, so those that were found stay true for as long as their owner is the same.
+    const isSameOwner = old && next && isSameSelection(old.owner, next.owner);
+    this.#revisions = isSameOwner && this.#revisions ? { ...this.#revisions, askedFor: new Set() } : undefined;
     this.#leaving = [];
     if (!old) return;
     for (const uid of old.pods.keys()) put(old, uid, undefined);
