@@ -12,6 +12,22 @@ export function valueAt(value: unknown, path: readonly string[]): unknown {
   );
 }
 
+/** The limit on what users write, in files and in the cluster. Real objects stay under 30. */
+export const DEEPEST_NESTING = 200;
+
+export function isDeeperThan(value: unknown, depth: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return depth === 0 || Object.values(value).some((below) => isDeeperThan(below, depth - 1));
+}
+
+/** A copy in which the lists and objects below this depth are null. */
+export function cutAtDepth(value: unknown, depth: number): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (depth === 0) return null;
+  if (Array.isArray(value)) return value.map((item) => cutAtDepth(item, depth - 1));
+  return Object.fromEntries(Object.entries(value).map(([name, below]) => [name, cutAtDepth(below, depth - 1)]));
+}
+
 /** JSON with sorted keys, so that equal values give equal text. */
 export function canonicalJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;

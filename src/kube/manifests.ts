@@ -2,7 +2,7 @@ import { JSONParser } from '@streamparser/json';
 import { loadAll, YAMLException } from 'js-yaml';
 import { stringify } from 'yaml';
 import { ExplainedError } from './errors.ts';
-import { isJsonObject, type JsonObject } from './json.ts';
+import { DEEPEST_NESTING, isJsonObject, type JsonObject } from './json.ts';
 import type { Manifest } from './objects.ts';
 import { MergeError, withLoneDashesHidden, withQuirksResolved } from './yaml-quirks.ts';
 import { KUBERNETES_SCHEMA } from './yaml-schema.ts';
@@ -18,7 +18,6 @@ export class ManifestError extends ExplainedError {
 }
 
 /** Far deeper than any CRD. It also stops an alias that contains itself. */
-const DEEPEST_NESTING = 200;
 const TOO_DEEP = `it is nested more than ${DEEPEST_NESTING} deep`;
 const MOST_ALIAS_EXPANSIONS = 10_000;
 

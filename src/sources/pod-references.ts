@@ -57,6 +57,18 @@ export function classReferences(spec: PodSpec | undefined, namespace: string): R
   }));
 }
 
+/** The names of the mounted volumes with a pod certificate or a trust bundle, which rotate with no source changing. */
+export function certificateVolumes(spec: PodSpec | undefined): string[] {
+  const isMounted = (name: string): boolean =>
+    [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])].some(({ volumeMounts }) =>
+      volumeMounts?.some((mount) => mount.name === name),
+    );
+  return (spec?.volumes ?? [])
+    .filter(({ projected }) => projected?.sources?.some((each) => 'podCertificate' in each || each.clusterTrustBundle))
+    .map(({ name }) => name)
+    .filter(isMounted);
+}
+
 interface User {
   container: string;
   label: string;

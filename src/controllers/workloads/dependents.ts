@@ -10,7 +10,7 @@ import { isClass, type Reference, sourceName } from '../../sources/reference.ts'
 import type { DependentKind, DependentStatus, Effect, ObservedObject, PodFacts } from '../controller.ts';
 import type { Settings } from '../settings.ts';
 import { mountWatch } from './observe/csi/mounts.ts';
-import { classWarnings } from './observe/csi/warnings.ts';
+import { notFollowedWarnings } from './observe/not-followed.ts';
 import {
   asManaged,
   configurationOf,
@@ -126,7 +126,7 @@ function dependentStatusOf(workload: Workload, view: View, scope: Scope): Depend
     warnings: [
       ...managed.warnings,
       ...unusedSources(managed),
-      ...classWarnings(managed, state?.classes, scope.settings),
+      ...notFollowedWarnings(managed, state?.classes, scope.settings),
       ...predecessorsOf(managed, view, scope).warnings,
       ...pinnedKinds(managed, view, scope).warnings,
     ],

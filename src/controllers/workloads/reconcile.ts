@@ -19,23 +19,25 @@ import { AlteredWriteError, annotateWorkload, launchJob, restart } from './effec
 import { asManaged, configurationOf, isInScope, type Managed, type Scope } from './managed.ts';
 import type { AlertPoller } from './observe/alerts.ts';
 import { PodLists } from './observe/csi/pod-lists.ts';
-import { classWarnings } from './observe/csi/warnings.ts';
+import { MissedPods } from './observe/missed-pods.ts';
+import { notFollowedWarnings } from './observe/not-followed.ts';
 import { listPodsOf, listSourceUsers, observe, type Surroundings } from './observe/observe.ts';
 import { type Answers, type Observed, Question, recordedClasses } from './observe/observed.ts';
 import { observePins, withReads } from './observe/pins.ts';
+import { SHORTEST_GATHER } from './observe/pods/follower.ts';
 import { needsLiveList, PodFollowers } from './observe/pods/followers.ts';
 import type { PodWatches } from './observe/pods/watches.ts';
 import { listRevisions } from './observe/revisions.ts';
 import { explainStandingBack } from './overlap.ts';
 import { predecessorsOf } from './pacing/order.ts';
-import { type Pacers, waitForTurn } from './pacing/turn.ts';
+import { concernsOthers, type Pacers, waitForTurn } from './pacing/turn.ts';
 import { missedChange } from './peers/adoption.ts';
 import { pinnedKinds } from './policy/pinning.ts';
 import { type Refusal, Refusals } from './record/refusals.ts';
 import { StateStore } from './record/store.ts';
 import { unusedSources } from './references.ts';
 import type { Reports } from './reports.ts';
-import { CONTESTED_BY, type Workload } from './workload.ts';
+import { CONTESTED_BY, ROLLING, type Workload } from './workload.ts';
 
 /** What the loops of all the kinds share. */
 export interface Shared extends Pacers {
@@ -67,13 +69,15 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   readonly #shared: Shared;
   readonly #states: StateStore;
   readonly #refusals = new Refusals();
-  readonly #podLists = new PodLists();
+  readonly #missedPods = new MissedPods();
+  readonly #podLists: PodLists;
   readonly #followers: PodFollowers;
 
   constructor(watch: Watch<Workload>, shared: Shared, wake: (key: string) => void) {
     this.watch = watch;
     this.#shared = shared;
     this.#followers = new PodFollowers(shared.podWatches, wake);
+    this.#podLists = new PodLists(shared.runtime.manager.client);
     this.#states = new StateStore(shared.runtime);
   }
 
@@ -105,6 +109,11 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     return this.#record(context, result);
   }
 
+  /** A rollout rewrites its workload's status several times in a moment, and one look serves for them all. */
+  gathersFor({ terms }: Workload): number {
+    return terms.includes(ROLLING) ? SHORTEST_GATHER : 0;
+  }
+
   subscribe(workload: Workload, view: View): void {
     const { policy, template } = asManaged(workload, view, this.#shared.scope) ?? {};
     const sources = policy ? [...policy.also, ...(template?.references.map(({ source }) => source) ?? [])] : [];
@@ -116,16 +125,17 @@ export class WorkloadReconciler implements Reconciler<Workload> {
     this.#refusals.forget(key);
     this.#followers.forget(key);
     this.#podLists.forget(key);
+    this.#missedPods.forget(key);
   }
 
-  async #observe({ managed, ctx, surroundings, before, warnings }: Context): Promise<Observed> {
+  async #observe({ managed, ctx, surroundings, before, predecessors, warnings }: Context): Promise<Observed> {
     const { workload } = managed;
     // A rotation changes every pod's mount in turn, which must not cost a list of all the pods each time.
     const pods = this.#followers.isFollowing(workload)
       ? () => listPodsOf(this.#followers.ask(workload), managed, before, surroundings)
-      : this.#podLists.of(workload.metadata, () => listPodsOf(livePods(ctx.client), managed, before, surroundings));
+      : this.#podLists.of(managed, () => listPodsOf(livePods(ctx.client), managed, before, surroundings));
     const observed = await observe(managed, before, surroundings, pods);
-    warnings.push(...classWarnings(managed, recordedClasses(observed), surroundings.settings));
+    warnings.push(...notFollowedWarnings(managed, recordedClasses(observed), surroundings.settings));
     for (const { name, state } of observed.consumption)
       warnings.push(...(state?.warnings ?? []).map((text) => `On ${name}, ${text}`));
     return {
@@ -136,7 +146,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       missedChange: before ? undefined : await missedChange(ctx.client, managed, observed),
       refusal: this.#refusals.active(keyOf(workload.metadata), surroundings.now),
       alerts: this.#shared.alerts?.latest,
-      turns: {},
+      concernsOthers: (consumed) => concernsOthers({ workload, predecessors, consumed }, surroundings, this.#shared),
       checks: surroundings.settings.dryRun ? undefined : {},
     };
   }
@@ -172,7 +182,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
   }
 
   async #advance(context: Context, first: Observed): Promise<Performed> {
-    const { runtime, cap } = this.#shared;
+    const { runtime, cap, reports } = this.#shared;
     const { workload } = context.managed;
     let [result, observed] = await this.#decideAndWriteCopies(context, first);
     const podEffect = result.effects.find((effect) => effect.type === 'evict' || effect.type === 'reload');
@@ -184,6 +194,7 @@ export class WorkloadReconciler implements Reconciler<Workload> {
       const time = { now, serverNow: observed.serverNow + now - observed.now };
       [result, observed] = await this.#decideAndWriteCopies(context, { ...observed, ...learned, ...time });
     }
+    if (this.#missedPods.hasAny(workload.metadata, observed)) reports.webhookMissed(workload);
     const performed = await this.#writeWorkload(context, result);
     if (!result.begun || runtime.settings.dryRun) cap?.release(workload);
     if (!observed.refusal) this.#refusals.forget(keyOf(workload.metadata));

@@ -15,7 +15,8 @@ import { labelOf } from '../../engine/view.ts';
 import { sameJson } from '../../kube/json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { Runtime } from '../controller.ts';
-import { isClassWarning } from './observe/csi/warnings.ts';
+import { WEBHOOK_MISSED } from './observe/missed-pods.ts';
+import { isNotFollowedWarning } from './observe/not-followed.ts';
 import { hasArrived } from './decide/phases.ts';
 import type { Undelivered } from './decide/undelivered.ts';
 import { configurationOf, type Scope } from './managed.ts';
@@ -135,11 +136,15 @@ export class Reports {
     this.#runtime.events.warning(subjectOf(workload), 'NotPinned', message);
   }
 
+  webhookMissed(workload: Workload): void {
+    this.#runtime.events.warning(subjectOf(workload), 'WebhookMissed', WEBHOOK_MISSED);
+  }
+
   warn(workload: Workload, warnings: readonly string[]): void {
     for (const warning of warnings)
       this.#runtime.events.warning(
         subjectOf(workload),
-        isClassWarning(warning) ? 'NotFollowed' : 'AnnotationSkipped',
+        isNotFollowedWarning(warning) ? 'NotFollowed' : 'AnnotationSkipped',
         warning,
       );
   }

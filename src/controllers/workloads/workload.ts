@@ -6,10 +6,11 @@ import { type Requests, requestsIn } from '../../delivery/workload-state/request
 import { type Action, badSources, type WorkloadState } from '../../delivery/workload-state/state.ts';
 import { managersOf } from '../../engine/managed-fields.ts';
 import type { Watch } from '../../engine/view.ts';
+import { cutAtDepth, DEEPEST_NESTING, isDeeperThan } from '../../kube/json.ts';
 import { controllerOf, keyOf, type KubeObject, type ObjectName } from '../../kube/objects.ts';
 import { groupOf } from '../../kube/resources.ts';
 import { GROUP, OPERATOR_NAME } from '../../names.ts';
-import { classReferences, podReferences } from '../../sources/pod-references.ts';
+import { certificateVolumes, classReferences, podReferences } from '../../sources/pod-references.ts';
 import { parseSourceName, type Reference, type SourceId, sourceName } from '../../sources/reference.ts';
 import type { Settings } from '../settings.ts';
 import { isUnderWay } from './decide/phases.ts';
@@ -29,6 +30,7 @@ export interface Template extends TemplateIdentity {
   references: readonly Reference[];
   /** Why its references could not be read, if they could not. */
   problem: string | undefined;
+  certificateVolumes: readonly string[];
   hostNetwork: boolean;
   sharesProcesses: boolean;
   /** Kept only until there is a record. */
@@ -152,7 +154,7 @@ function trimWorkload(
   const { kind, readAnnotations, keepTemplate, isOptedIn, childLabels, operatorNamespace } = trimming;
   const { name, namespace = '', uid, resourceVersion, generation, deletionTimestamp } = object.metadata;
   const { annotations = {}, labels = {}, managedFields } = object.metadata;
-  const parts = kind.partsOf(object);
+  const parts = partsOf(kind, object);
   const { template, otherTemplates, templateRef, selector, rollout, run } = parts;
   const onTemplates = (otherTemplates ?? []).reduce(
     (all, { metadata }) => ({ ...metadata?.annotations, ...all }),
@@ -182,8 +184,11 @@ function trimWorkload(
   const keptBy = isAnothers ? record.operator : undefined;
 
   const kept = read?.policy !== undefined || mayInherit || keepTemplate || owner?.group === 'flagger.app';
+  // Most events tell of a new status. A described kind may have its template there, and markers go with the first record.
+  const isSameSpec = !kind.described && generation !== undefined && generation === previous?.metadata.generation;
+  const unchanged = isSameSpec && storedRecord && previous.storedRecord ? previous.template : undefined;
   const trimmed = kept
-    ? trimTemplate(parts, namespace, storedRecord === undefined, previous?.template, seenAt)
+    ? (unchanged ?? trimTemplate(parts, namespace, storedRecord === undefined, previous?.template, seenAt))
     : undefined;
   return {
     metadata: { name, namespace, uid, resourceVersion, generation, deletionTimestamp },
@@ -208,6 +213,13 @@ function trimWorkload(
   };
 }
 
+/** A CRD may admit any nesting, and what reads a template would then run out of stack. */
+function partsOf(kind: WorkloadKind, object: KubeObject): WorkloadParts {
+  if (!kind.isCustom || !isDeeperThan(object, DEEPEST_NESTING)) return kind.partsOf(object);
+  const problem = `This workload has a field that is nested more than ${DEEPEST_NESTING} deep.`;
+  return { ...kind.partsOf(cutAtDepth(object, DEEPEST_NESTING) as KubeObject), problem };
+}
+
 function trimTemplate(
   {
     template,
@@ -229,6 +241,7 @@ function trimTemplate(
   const references = unlessMalformed(() =>
     specs.flatMap((spec) => [...podReferences(spec, namespace), ...(run ? [] : classReferences(spec, namespace))]),
   );
+  const certificates = run ? [] : unlessMalformed(() => specs.flatMap(certificateVolumes));
   return {
     digest,
     spec: specs.map(identifySpec).join(''),
@@ -236,6 +249,7 @@ function trimTemplate(
     seenAt,
     references: references ?? [],
     problem: problem ?? (references ? undefined : 'The volumes or env of its pod template are malformed.'),
+    certificateVolumes: certificates?.length ? certificates : NONE,
     hostNetwork: specs.some((spec) => spec?.hostNetwork === true),
     sharesProcesses: specs.some((spec) => spec?.shareProcessNamespace === true || spec?.hostPID === true),
     markers,

@@ -152,6 +152,20 @@ describe.skipIf(!crds).concurrent('described kinds', async () => {
     await until(async () => (await record()).delivery.finishedAt);
   });
 
+  test('an object that is nested too deep is refused alone, by the operator and the commands', async ({ expect }) => {
+    const spec = { instances: 1, ...uses.all('web').container };
+    const { play, held, patch, holding, knockon } = await start(presets.cnpgClusters, spec, 1);
+    const deep = `{"spec":{"deep":${'['.repeat(5000)}${']'.repeat(5000)}}}`;
+    await cluster.kubectl('patch', 'clusters/web', '-n', play.namespace, '--type=merge', '-p', deep, '-o=name');
+    expect((await held('InvalidTemplate')).message).toContain('nested more than 200 deep');
+    expect((await play.event('web', 'InvalidTemplate')).type).toBe('Warning');
+    expect((await knockon('status')).stdout).toMatch(/cluster\/web +Blocked +InvalidTemplate/);
+    expect(await knockon('who', 'configmap/web')).toMatchObject({ code: 0 });
+    await play.setKeys('web', { value: 'new' });
+    await patch({ spec: { deep: null } });
+    await holding('new');
+  });
+
   test('a mode that the kind cannot have is refused by name', async ({ expect }) => {
     const spec = { instances: 1, ...uses.all('web').container };
     const { held } = await start(presets.cnpgClusters, spec, 1, { 'knockon.dev/on-change': 'evict' });

@@ -1,4 +1,5 @@
 // The webhook is called by a real API server, and the stand-in kubelet starts each pod on whatever its spec then names.
+import { claimPort } from '../../../src/local-cluster/ports.ts';
 import { X509Certificate } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { afterAll, describe, test } from 'vitest';
@@ -170,6 +171,25 @@ describe.concurrent('pinning', () => {
     expect((await holding(play, 'web', 'new')).map(copyReadBy)).toEqual([undefined, undefined]);
     expect((await play.event('web', 'NotPinned')).note).toContain('exceeded quota');
     await reaches(play, 'web', 'Current');
+  });
+
+  test('that the API server cannot reach raises a Warning', async (context) => {
+    const { play, operator, start } = await open(context);
+    await start(old(), pinned('restart', {}, { spec: { replicas: 1 } }));
+    await cluster.client.patch(webhookConfigurations, { name: webhookNameFor(operator.namespace) }, [
+      { op: 'replace', path: '/webhooks/0/clientConfig/url', value: `https://127.0.0.1:${await claimPort()}/` },
+    ]);
+    // The API server takes a moment to follow its configuration.
+    let releases = 0;
+    const warning = await until(async () => {
+      await nextSecond();
+      const template = { metadata: { annotations: { release: String(++releases) } } };
+      const before = play.record('web').rolledOut?.template;
+      await play.patch('web', { spec: { template } });
+      await until(() => play.record('web').rolledOut?.template !== before);
+      return (await play.events('web')).find(({ reason }) => reason === 'WebhookMissed');
+    });
+    context.expect(warning).toMatchObject({ type: 'Warning', note: context.expect.stringContaining('firewall') });
   });
 
   test('takes as long as the API server will wait', async (context) => {

@@ -1,11 +1,19 @@
-// What knockon says of a SecretProviderClass, or of some of its objects, that it does not follow.
-import type { WorkloadState } from '../../../../delivery/workload-state/state.ts';
-import { nameSome } from '../../../../kube/wording.ts';
-import { isClass, sourceName } from '../../../../sources/reference.ts';
-import type { Settings } from '../../../settings.ts';
-import type { Managed } from '../../managed.ts';
+// What knockon says of files that rotate under a pod, and whose rotations it does not follow.
+import type { WorkloadState } from '../../../delivery/workload-state/state.ts';
+import { nameSome } from '../../../kube/wording.ts';
+import { isClass, sourceName } from '../../../sources/reference.ts';
+import type { Settings } from '../../settings.ts';
+import type { Managed } from '../managed.ts';
 
-export function classWarnings(
+export function notFollowedWarnings(managed: Managed, classes: WorkloadState['classes'], settings: Settings): string[] {
+  const volumes = managed.template.certificateVolumes.map(
+    (name) =>
+      `volume/${name} is not followed: the kubelet renews its pod certificate or trust bundle, and knockon cannot see when. Have the app read those files again.`,
+  );
+  return [...volumes, ...classWarnings(managed, classes, settings)];
+}
+
+function classWarnings(
   { template, policy, workload }: Managed,
   classes: WorkloadState['classes'] = {},
   { workloads }: Settings,
@@ -33,6 +41,6 @@ export function classWarnings(
   });
 }
 
-export function isClassWarning(warning: string): boolean {
-  return warning.startsWith('secretproviderclass/');
+export function isNotFollowedWarning(warning: string): boolean {
+  return /^(secretproviderclass|volume)\//.test(warning);
 }
