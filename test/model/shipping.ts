@@ -246,6 +246,17 @@ describe('a check', () => {
     },
   );
 
+  example(
+    'that fails goes on holding the others when a key that it does not read changes',
+    { policy: { check: 'app -t' }, others: [{ name: 'api' }] },
+    async (sim) => {
+      await sim.play(edit('env.one', 'bad'), edit('env.two', 'b'));
+      expect([disturbed(sim), verdicts(sim)]).toEqual([[], ['Stale CheckFailed', 'Waiting OtherRolloutFailed']]);
+      await sim.play(edit('env.one', 'b'));
+      expect(verdicts(sim)).toEqual(['Current']);
+    },
+  );
+
   for (const check of ['missing', 'false'])
     example(
       `like "${check}" is Blocked, blames no config, and can be passed`,

@@ -140,15 +140,19 @@ async function failureStands(
   const name = sourceName(consumed.source, failed.metadata.namespace);
   const writtenAt = consumed.state?.writtenAt ?? 0;
   const { pending, delivery, blocked } = state;
-  if (pending?.failedCheck?.includes(name)) return writtenAt <= (pending.history[name]?.at(-1)?.since ?? 0);
   const bad = state.verdicts?.[name]?.bad;
-  if (!bad) return false;
+  const checked = pending?.failedCheck?.includes(name) ? pending.history[name]?.at(-1) : undefined;
+  const failure = checked
+    ? { changedAt: checked.since, causes: pending?.causes }
+    : bad && { changedAt: bad.changedAt, causes: delivery?.causes };
+  if (!failure) return false;
   const { changes } = findSourceChanges(state, await observe(managed, state, surroundings));
+  const change = changes.find((each) => each.consumed.name === name);
+  if (checked && change?.sinceRecorded.at(-1)?.digest !== checked.digest) return false;
   // Under a cap, the workload that failed tries the next change first. Stages see to that themselves.
-  if (changes.some((change) => change.consumed.name === name && !change.reverted))
-    return !isStaged(consumed, surroundings) && !pending && !blocked;
-  const failedKeys = delivery?.causes.find(({ source }) => source === name)?.keys;
-  return writtenAt <= bad.changedAt || (cause?.keys?.some((key) => failedKeys?.includes(key) ?? true) ?? true);
+  if (!checked && change && !change.reverted) return !isStaged(consumed, surroundings) && !pending && !blocked;
+  const failedKeys = failure.causes?.find(({ source }) => source === name)?.keys;
+  return writtenAt <= failure.changedAt || (cause?.keys?.some((key) => failedKeys?.includes(key) ?? true) ?? true);
 }
 
 function heldBy(failed: Workload, consumed: Consumed, { workload, pinned, consumed: all }: Turn): Wait {
