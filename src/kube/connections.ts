@@ -1,6 +1,6 @@
 // Pools of connections to one server, direct or through a proxy.
 import { setMaxListeners } from 'node:events';
-import { checkServerIdentity, type ConnectionOptions, createSecureContext } from 'node:tls';
+import { checkServerIdentity, type ConnectionOptions, createSecureContext, type SecureContextOptions } from 'node:tls';
 import type { Dispatcher } from 'undici';
 import Pool from 'undici/lib/dispatcher/pool.js';
 import { SECOND } from './clock.ts';
@@ -19,8 +19,13 @@ export interface Connections {
   end: () => void;
 }
 
-/** As in Go, a CA that is given is trusted even if it is an intermediate, as the CA of a Rancher or RKE2 cluster is. */
-export const TRUST_ANY_GIVEN_CA = { allowPartialTrustChain: true };
+/**
+ * As in Go, a CA that is given is trusted even if it is an intermediate, as the CA of a Rancher or RKE2 cluster is. With
+ * none given the option stays off, since it would make Node 20 ignore NODE_EXTRA_CA_CERTS.
+ */
+export function trusting(ca: TlsSettings['ca']): SecureContextOptions {
+  return ca ? { ca, allowPartialTrustChain: true } : {};
+}
 
 /** Each request has a deadline of its own, and a watch may rightly be silent for minutes. */
 const POOL_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 60 * SECOND };
@@ -32,7 +37,7 @@ export async function connectTo(server: URL, { tls, proxy }: Route): Promise<Con
   const socketOptions = ({ ca, cert, key, ...rest }: TlsSettings): ConnectionOptions & { signal: AbortSignal } => ({
     ...rest,
     ...{ signal: ended.signal, timeout: 30 * SECOND, keepAliveInitialDelay: 15 * SECOND },
-    secureContext: createSecureContext({ ca, cert, key, ...TRUST_ANY_GIVEN_CA }),
+    secureContext: createSecureContext({ cert, key, ...trusting(ca) }),
   });
   const dispatcher = proxy
     ? (await import('./proxies.ts')).throughProxy(server, proxy.address, {

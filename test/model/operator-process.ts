@@ -20,7 +20,7 @@ vi.mock('../../src/kube/clock.ts', async (original) => ({
     return latest.process?.clock;
   },
 }));
-vi.mock('../../src/kube/connections.ts', () => ({ TRUST_ANY_GIVEN_CA: {}, connectTo: async () => ({ end() {} }) }));
+vi.mock('../../src/kube/connections.ts', () => ({ trusting: () => ({}), connectTo: async () => ({ end() {} }) }));
 vi.mock('../../src/kube/exchange.ts', async (original) => ({
   ...(await original()),
   exchange: (clock, _dispatcher, request) => clock.process.exchange(request),

@@ -7,7 +7,7 @@ import { type CallResult, resultOfStatus } from '../../../delivery/pod-progress.
 import type { OwnedPod } from '../../../delivery/pods.ts';
 import type { Client } from '../../../kube/client.ts';
 import { type Clock, SECOND } from '../../../kube/clock.ts';
-import { TRUST_ANY_GIVEN_CA } from '../../../kube/connections.ts';
+import { trusting } from '../../../kube/connections.ts';
 import { hasStatus, messageOf } from '../../../kube/errors.ts';
 import type { ExecResult } from '../../../kube/exec.ts';
 import type { HttpMode } from '../policy/mode.ts';
@@ -42,8 +42,7 @@ export async function callPod(clock: Clock, pod: OwnedPod, target: Target): Prom
         ...(target.authorization && { authorization: target.authorization }),
         ...(target.serverName && { host: `${target.serverName}:${port}` }),
       },
-      ...TRUST_ANY_GIVEN_CA,
-      ca: target.ca,
+      ...trusting(target.ca),
       servername: target.serverName,
       rejectUnauthorized: !target.skipVerify,
       agent: false,
