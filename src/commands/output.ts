@@ -46,6 +46,9 @@ function coloured(cell: string): string {
 }
 
 export function describePinned({ pinned, total }: PinnedPods): string {
-  const others = pinned < total ? ' A pod is pinned when it is replaced, as by kubectl rollout restart.' : '';
+  const others =
+    pinned < total
+      ? ' A pod is pinned when it is replaced, unless the Warning WebhookMissed says that the webhook is out of reach.'
+      : '';
   return `${pinned} of ${total} pods are pinned.${others}`;
 }

@@ -4,7 +4,7 @@ import { copiesOfPod } from './copies.ts';
 import type { Observed } from './observed.ts';
 
 export const WEBHOOK_MISSED =
-  "A new pod was not pinned, since the API server got no answer from knockon's webhook. If this lasts, a restart will not help: let the control plane reach the webhook's port in your firewall and network policies, or choose an open one with the chart value pinning.port.";
+  "A new pod was not pinned, since the API server got no answer from knockon's webhook. If this lasts, a restart will not help: let the control plane reach the webhook's port in your firewall and network policies, or choose an open one with the chart value webhook.port.";
 
 export class MissedPods {
   /** By the server's clock: since when this process has seen each workload pinned. Older pods prove nothing. */

@@ -61,7 +61,7 @@ export class PodLists {
     return found.every((pod) => !pod || !matchesSelector(workload.selector ?? holder.selector, pod.labels));
   }
 
-  #podOf({ podUid = '', podName, metadata: { namespace } }: Mount): Promise<Metadata | undefined> | undefined {
+  async #podOf({ podUid = '', podName, metadata: { namespace } }: Mount): Promise<Metadata | undefined> {
     if (podName && !this.#newPods.has(podUid)) {
       // knockon may list pods, but not get them.
       const found = this.#client.list(pods, {
