@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import { withoutOptimiser } from './commands/small-memory.ts';
 import { ExplainedError } from './kube/errors.ts';
 import { commandFirst } from './commands/command-first.ts';
 
@@ -11,7 +10,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
   process.exit(error.code === 'EPIPE' ? process.exitCode : 1),
 );
 
-const { program } = await withoutOptimiser(() => import('./commands/program.ts'));
+const { program } = await import('./commands/program.ts');
 try {
   // In place, since `run` reads its flags there too.
   process.argv.splice(2, Infinity, ...commandFirst(program, process.argv.slice(2)));
