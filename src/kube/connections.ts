@@ -1,7 +1,8 @@
 // Pools of connections to one server, direct or through a proxy.
-import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions, createSecureContext, type SecureContextOptions } from 'node:tls';
 import type { Dispatcher } from 'undici';
+import buildConnector from 'undici/lib/core/connect.js';
 import Pool from 'undici/lib/dispatcher/pool.js';
 import { SECOND } from './clock.ts';
 
@@ -32,27 +33,35 @@ const POOL_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 60 *
 
 /** Throws if a certificate or key cannot be read. */
 export async function connectTo(server: URL, { tls, proxy }: Route): Promise<Connections> {
-  const ended = new AbortController();
-  setMaxListeners(0, ended.signal);
-  const socketOptions = ({ ca, cert, key, ...rest }: TlsSettings): ConnectionOptions & { signal: AbortSignal } => ({
-    ...rest,
-    ...{ signal: ended.signal, timeout: 30 * SECOND, keepAliveInitialDelay: 15 * SECOND },
-    secureContext: createSecureContext({ cert, key, ...trusting(ca) }),
-  });
+  // A pool that is destroyed leaves open the connections that are still being made, which would keep a command running.
+  const sockets = new Set<Socket>();
+  const connectorFor = (settings: TlsSettings): buildConnector.connector => {
+    const connect = buildConnector(socketOptions(settings));
+    return (target, done) => {
+      // undici would give a proxy's IP address as the TLS server name, which Node refuses. Its types omit the result.
+      const socket = connect({ ...target, servername: undefined }, done) as unknown as Socket;
+      sockets.add(socket.once('close', () => sockets.delete(socket)));
+    };
+  };
   const dispatcher = proxy
     ? (await import('./proxies.ts')).throughProxy(server, proxy.address, {
-        ...POOL_OPTIONS,
+        pool: POOL_OPTIONS,
+        connectToProxy: connectorFor(proxy.tls),
         requestTls: { ...socketOptions(tls), ...verifyingHost(server, tls.servername) },
-        proxyTls: socketOptions(proxy.tls),
       })
-    : new Pool(server.origin, { ...POOL_OPTIONS, connect: socketOptions(tls) });
+    : new Pool(server.origin, { ...POOL_OPTIONS, connect: connectorFor(tls) });
   return {
     dispatcher,
     end() {
       void dispatcher.destroy();
-      ended.abort();
+      for (const socket of sockets) socket.destroy();
     },
   };
+}
+
+function socketOptions({ ca, cert, key, ...rest }: TlsSettings): buildConnector.BuildOptions {
+  const secureContext = createSecureContext({ cert, key, ...trusting(ca) });
+  return { ...rest, secureContext, timeout: 30 * SECOND, keepAliveInitialDelay: 15 * SECOND };
 }
 
 /** Through a proxy's tunnel, Node would check the certificate of a server that has only an IP address against the proxy's name. */

@@ -46,6 +46,7 @@ export class HttpError extends ExplainedError {
 }
 
 export const MEBIBYTE = 1024 * 1024;
+const LIST_HEADERS = ['www-authenticate', 'link'];
 const NO_BODY = Buffer.alloc(0);
 
 /** Rejects with an `HttpError`. It uses `dispatch`, since undici's `request` makes a stream of every reply. */
@@ -103,7 +104,8 @@ export function exchange(clock: Clock, dispatcher: Dispatcher, request: Exchange
         },
         onResponseStart(controller, status, replyHeaders) {
           reply.status = status;
-          reply.headers = replyHeaders;
+          reply.headers = withOneValueEach(replyHeaders);
+          if (status === 407) return fail(new HttpError('unreachable', 'the proxy answers 407'));
           if (streamed && status >= 200 && status < 300) handOver(new Readable({ read: () => controller.resume() }));
         },
         onResponseData(controller, chunk) {
@@ -124,6 +126,15 @@ export function exchange(clock: Clock, dispatcher: Dispatcher, request: Exchange
       },
     );
   });
+}
+
+/** As Node's own client does, this joins a repeated header that is a list, and keeps the first of any other. */
+function withOneValueEach(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  for (const name in headers) {
+    const value = headers[name];
+    if (Array.isArray(value)) headers[name] = LIST_HEADERS.includes(name) ? value.join(', ') : value[0];
+  }
+  return headers;
 }
 
 function explain({ code, message }: NodeJS.ErrnoException): HttpError {

@@ -25,6 +25,17 @@ describe('sendHttp', () => {
     expect([reply.status, reply.headers['x-seen'], reply.body.toString()]).toEqual([418, 'PUT a', 'é']);
   });
 
+  it('gives one value for a header that is repeated, and sends the login of the URL', async () => {
+    const url = await serve(({ headers }, response) =>
+      response
+        .writeHead(401, { 'www-authenticate': ['Bearer a', 'Basic b'], 'retry-after': ['1', '2'] })
+        .end(headers.authorization),
+    );
+    const { headers, body } = await sendHttp(systemClock, { url: url.replace('//', '//me:a%40b@') });
+    expect(headers).toMatchObject({ 'www-authenticate': 'Bearer a, Basic b', 'retry-after': '1' });
+    expect(String(body)).toBe(`Basic ${btoa('me:a@b')}`);
+  });
+
   it('does not follow a redirect', async () => {
     const paths = [];
     const url = await serve((request, response) => {
@@ -94,6 +105,15 @@ describe('with a proxy in the environment', () => {
       message: `cannot reach https://outside.test: ${cause} (through the proxy in HTTPS_PROXY)`,
     });
     await closed;
+  });
+
+  it('forwards plain HTTP with no tunnel', async () => {
+    const proxy = await serve(({ url, headers }, response) =>
+      response.end([url, headers.host, headers['proxy-authorization']].join(' ')),
+    );
+    const proxyEnv = { HTTP_PROXY: proxy.replace('//', '//user:hush@') };
+    const { body } = await sendExternalHttp(systemClock, { url: 'http://outside.test/a?b', proxyEnv });
+    expect(String(body)).toBe(`http://outside.test/a?b outside.test Basic ${btoa('user:hush')}`);
   });
 
   it('names a variable that is no HTTP URL', async () => {

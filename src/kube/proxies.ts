@@ -3,27 +3,29 @@ import { SocksClient } from 'socks';
 import { buildConnector, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { basicAuthorizationOf } from './exchange.ts';
 
-type Options = Omit<ProxyAgent.Options, 'uri'>;
+interface Options {
+  pool: Pool.Options;
+  connectToProxy: buildConnector.connector;
+  /** For the server, inside the tunnel. */
+  requestTls: buildConnector.BuildOptions;
+}
 
-export function throughProxy(server: URL, proxy: URL, options: Options): Dispatcher {
+export function throughProxy(server: URL, proxy: URL, { pool, connectToProxy, requestTls }: Options): Dispatcher {
   if (proxy.protocol.startsWith('socks'))
-    return new Pool(server.origin, { ...options, connect: socksConnector(proxy, options) });
-  return new ProxyAgent({
-    ...options,
-    uri: proxy.origin,
-    token: basicAuthorizationOf(proxy),
-    // Many proxies allow a tunnel only to port 443.
-    proxyTunnel: false,
-    // The agent would give a proxy's IP address as the TLS server name, which Node refuses.
-    clientFactory: (origin) => {
-      const connect = buildConnector(options.proxyTls);
-      return new Pool(origin, { connect: (target, done) => connect({ ...target, servername: undefined }, done) });
-    },
+    return new Pool(server.origin, { ...pool, connect: socksConnector(proxy, requestTls) });
+  const token = basicAuthorizationOf(proxy);
+  const toProxy = new Pool(proxy.origin, { ...pool, connect: connectToProxy });
+  if (server.protocol === 'https:')
+    return new ProxyAgent({ ...pool, uri: proxy.origin, token, requestTls, clientFactory: () => toProxy });
+  // Plain HTTP is forwarded, since many proxies allow a tunnel only to port 443.
+  return toProxy.compose((dispatch) => (request, handler) => {
+    const headers = { ...request.headers, host: server.host, 'proxy-authorization': token };
+    return dispatch({ ...request, origin: proxy.origin, path: server.origin + request.path, headers }, handler);
   });
 }
 
 /** undici's own SOCKS agent is experimental, says so on standard error, and cannot reach a server by its IP address. */
-function socksConnector(address: URL, { requestTls }: Options): buildConnector.connector {
+function socksConnector(address: URL, requestTls: Options['requestTls']): buildConnector.connector {
   const startTls = buildConnector(requestTls);
   const proxy = {
     type: address.protocol.startsWith('socks4') ? (4 as const) : (5 as const),

@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { type Clock, SECOND, sleep } from './clock.ts';
 import { type Connections, connectTo, type TlsSettings } from './connections.ts';
@@ -43,7 +44,7 @@ export class Transport {
   readonly credentials: Credentials;
   readonly userAgent: string;
   readonly #options: TransportOptions;
-  /** The last is for the present certificates. The others may still carry a watch. */
+  /** The last is for the present certificates. The others stay until their requests and watches have ended. */
   #pools: { tls: TlsSettings; connections: Promise<Connections> }[] = [];
   #clockSkew = 0;
 
@@ -147,6 +148,11 @@ export class Transport {
       },
     );
     this.#pools.push({ tls, connections });
+    void present?.connections
+      // A request that has just been given that pool has yet to be sent.
+      .then(({ dispatcher }) => setImmediate().then(() => dispatcher.close()))
+      .catch(() => undefined)
+      .then(() => (this.#pools = this.#pools.filter((pool) => pool !== present)));
     return connections;
   }
 
