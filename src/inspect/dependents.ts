@@ -117,7 +117,7 @@ export function parseDependentKind(text: string, kinds: readonly KnownKind[]): K
   const intended = word.length > 4 && intendedName(word, [...namesOf(kinds), 'deploy', 'configmap', 'secret']);
   const advice = intended
     ? `did you mean ${intended}?`
-    : `write KIND/NAME, like deploy/web. The kinds are ${nameSome(namesOf(kinds.filter(({ enabled }) => enabled)), 8)}`;
+    : `write KIND/NAME, like deploy/${word}. The kinds are ${nameSome(namesOf(kinds.filter(({ enabled }) => enabled)), 8)}`;
   throw new ExplainedError(`"${text}" is not a kind that knockon looks after; ${advice}`);
 }
 

@@ -1,5 +1,5 @@
-import { ExplainedError } from '../kube/errors.ts';
-import { resourceName } from '../kube/resources.ts';
+import { ExplainedError, unlessStatus } from '../kube/errors.ts';
+import { namespaces, resourceName } from '../kube/resources.ts';
 import { type Dependent, dependentsIn, displayName, idOf, parseDependentName } from './dependents.ts';
 import { explainHiddenLease } from './operator.ts';
 import { reportOf, StatusChecker, type StatusReport } from './status-checker.ts';
@@ -56,12 +56,25 @@ export async function readStatus(
     const what = `${kinds.length > 0 ? `no ${kinds.join(' or ')}` : 'nothing'}${selector ? ' with these labels' : ''}`;
     reportNoMatch(`knockon looks after ${what}${namespace ? ` in namespace ${namespace}` : ''}`, surveyed, mustSeeAll);
   }
+  if (reports.length === 0 && mustSeeAll && namespace && (await isMissing(connection, namespace)))
+    reportNoMatch(`namespace ${namespace} does not exist`, surveyed, true);
   return {
     operator: surveyed.operator.presence,
     dependents: reports,
     notes: [...surveyed.notes],
     partial: surveyed.partial,
   };
+}
+
+/** False also for a user who may not look. */
+async function isMissing({ client }: Connection, name: string): Promise<boolean> {
+  const found = client.get(namespaces, { name }, { metadataOnly: true });
+  return (
+    (await unlessStatus(
+      found.then((namespace) => !namespace),
+      403,
+    )) ?? false
+  );
 }
 
 /** As `kubectl wait` does, a wait for a selection that is empty fails, so that a mistyped label cannot pass a pipeline. */

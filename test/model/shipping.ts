@@ -49,7 +49,9 @@ describe('stages', () => {
         ['shop'],
         ['Stale RolloutFailed', 'Waiting OtherRolloutFailed'],
       ]);
-      expect(named(sim, 'db').status.message).toContain('restarted containers and new pods get it all the same');
+      expect(named(sim, 'db').status.message).toContain(
+        'restarted containers and new pods get the change all the same',
+      );
       await sim.play(edit('files.two', 'b'));
       expect(disturbed(sim)).toEqual(['shop']);
       await sim.play(config('c'));

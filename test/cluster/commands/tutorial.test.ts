@@ -60,6 +60,7 @@ test(
 
     // What a reader may try next.
     const podsOf = (app) => type(`kubectl get pods -l app=${app} --no-headers -o custom-columns=:.status.phase`);
+    expect(await type('knockon status -n defualt --wait')).toMatch(/^failed: .*namespace defualt does not exist/);
     await type('kubectl delete deployment newsletter');
     await type(`kubectl patch configmap shop -p '{"data":{"log-level":"debug","cache.conf":"maxmemory 1gb"}}'`);
     expect(await type('knockon status statefulset/cache --wait --timeout 90s')).toContain('Current');

@@ -162,7 +162,7 @@ function heldBy(failed: Workload, consumed: Consumed, { workload, pinned, consum
   const alongside = others.length > 0 ? ` For that reason the change to ${nameSome(others)} waits too.` : '';
   const exposed = pinned.includes(consumed.name)
     ? ''
-    : ` It is not pinned here, so mounted files, restarted containers and new pods get it all the same.${alongside}`;
+    : ` This workload is not pinned, so its mounted files, restarted containers and new pods get the change all the same.${alongside}`;
   const what = `the rollout of ${shortName(failed)}${where} failed with it.${exposed} Fix the source or that workload, or deliver the change anyway with "${resumeCommandFor(consumed.source)}"`;
   return { ...waitFor({ consumed: [consumed] }, 'OtherRolloutFailed', what), sources: [consumed.name] };
 }
