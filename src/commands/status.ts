@@ -11,7 +11,7 @@ import type { StatusFlags } from './inspect-flags.ts';
 import { dependentNamed, namesOrKinds } from './names.ts';
 import { operatorFrom } from './operator-flags.ts';
 import { plain, print, printedAsData, printNotes, table } from './output.ts';
-import { collectSooner } from './small-memory.ts';
+import { collectSooner } from './v8-flags.ts';
 import { showSource, summarize, whoIsAwaited, whyStuck } from './source-status.ts';
 import { changedSince, STATE_COLUMNS, stateCells, warningsOf } from './status-rows.ts';
 import { showUnmanaged } from './unmanaged.ts';
