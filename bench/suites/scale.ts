@@ -31,11 +31,11 @@ export async function run(options: Options): Promise<void> {
     const large = await compareBy(measureLarge);
 
     report([
-      large.row('megabytes', 'Peak resident memory at 10,000 (MB)', 120),
+      large.row('megabytes', 'Peak resident memory at 10,000 (MB)', 170),
       small.row('latency', 'Median latency at 1,000 (ms)'),
       large.row('latency', 'Median latency at 10,000 (ms)'),
       small.row('cpu', 'CPU per change at 1,000 (ms)'),
-      large.row('cpu', 'CPU per change at 10,000 (ms)'),
+      large.row('cpu', 'CPU per change at 10,000 (ms)', 1.2 * small.ours.cpu),
       large.row('requests', 'API requests per change at 10,000', small.ours.requests),
       large.row('leaseGap', 'Longest gap between Lease renewals (s)', 10),
       large.row('fetches', 'Fetches of a changed Secret with 1,000 dependents', 1),

@@ -7,6 +7,7 @@ import { CONTROLLER_NAMES, type ControllerName } from '../controllers/names.ts';
 import { COMPLETION_SCRIPTS } from './completion-scripts.ts';
 import { examplesOf } from './examples.ts';
 import { addInspectingCommands } from './inspect-flags.ts';
+import { tuneForOperator } from './v8-flags.ts';
 
 export const program = new Command('knockon')
   .description('Ships a ConfigMap or Secret change to exactly what depends on it: checked, in stages, and rolled back.')
@@ -14,6 +15,7 @@ export const program = new Command('knockon')
   .showHelpAfterError('(add --help to see the flags)');
 
 addRunFlags(program.command('run').description('run the operator')).action(async (flags: RunFlags) => {
+  tuneForOperator(flags.controllers);
   await (await import('./run.ts')).run(flags);
 });
 

@@ -1,7 +1,22 @@
+// V8 sizes its heap for the machine, and lets garbage pile up to several times what is live. These flags are set here,
+// not on the command line, so that they hold however knockon is started. docs/performance.md says what each is worth.
 import { setFlagsFromString } from 'node:v8';
+import type { ControllerName } from '../controllers/names.ts';
 
-/** V8 sizes its heap for the machine, and lets garbage pile up to several times what is live. */
+const COLLECT_OLD_SOONER = '--heap-growing-percent=45';
+const KEEP_YOUNG_SMALL = '--semi-space-growth-factor=1';
+const NO_SECOND_OPTIMISER = '--no-maglev';
+
+export function tuneForOperator(controllers: readonly ControllerName[]): void {
+  setFlagsFromString(COLLECT_OLD_SOONER);
+  // The other controllers make much more garbage, so these would cost them too much CPU.
+  if (controllers.some((name) => name !== 'workloads')) return;
+  setFlagsFromString(KEEP_YOUNG_SMALL);
+  setFlagsFromString(NO_SECOND_OPTIMISER);
+}
+
+/** For a command that reads a whole cluster at once. */
 export function collectSooner(): void {
-  setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--heap-growing-percent=45');
+  setFlagsFromString(COLLECT_OLD_SOONER);
+  setFlagsFromString(KEEP_YOUNG_SMALL);
 }
