@@ -9,7 +9,10 @@ const sharing = range(1000).map((index) => 100_000 + 100 * index);
 /** This workload is in the namespace that start-up comes to last. It alone keeps its record from run to run. */
 const LAST = 999;
 
-/** 1,000 workloads, then 10,000 beside 40,000 small unreferenced Secrets. The last 1,000 of them share one Secret. */
+/**
+ * 1,000 workloads, then 10,000 beside 40,000 small unreferenced Secrets. The last 1,000 of them share one Secret.
+ * With `--only 50000`, this build then also runs once on that many.
+ */
 export async function run(options: Options): Promise<void> {
   const rig = await startRig();
   const compareBy = (measure) =>
@@ -42,9 +45,38 @@ export async function run(options: Options): Promise<void> {
       large.row('duringStart', 'Latency of a change during start-up (ms)'),
       large.row('reconciledByThen', 'Reconciles, of 10,000 due, that ran before it was delivered', 2000),
     ]);
+    if (options.only === '50000') await reportLargest(rig);
   } finally {
     await rig.stop();
   }
+}
+
+async function reportLargest(rig) {
+  await rig.addWorkloads(range(40_000, 200_000));
+  const [leasesBefore, startedAt] = [rig.requests({ leases: true }).length, performance.now()];
+  await rig.startOperator();
+  await rig.untilLeading();
+  const untilLeading = (performance.now() - startedAt) / 1000;
+  await rig.calm();
+  const untilRecorded = (performance.now() - startedAt) / 1000;
+  const { latency, cpu } = await costOfChanges(rig);
+  report([
+    ['From the start until it leads, at 50,000 (s)', untilLeading],
+    ['… until the 40,000 new ones have a record (s)', untilRecorded],
+    ['Peak resident memory (MB)', rig.usage().peakMegabytes],
+    ['Median latency (ms)', latency],
+    ['CPU per change (ms)', cpu],
+    ['Longest gap between Lease renewals (s)', longestLeaseGap(rig, leasesBefore), 10],
+  ]);
+}
+
+function longestLeaseGap(rig, skipped: number): number {
+  const renewals = rig
+    .requests({ leases: true })
+    .slice(skipped)
+    .filter(({ verb }) => verb === 'patch')
+    .map(({ stageTimestamp }) => Date.parse(stageTimestamp));
+  return Math.max(...renewals.slice(1).map((time, index) => time - renewals[index])) / 1000;
 }
 
 async function measureSmall(rig, binary: string) {
@@ -75,12 +107,7 @@ async function measureLarge(rig, binary: string) {
     .requests()
     .slice(before)
     .filter(({ verb, objectRef }) => verb === 'get' && objectRef?.name === SHARED.name).length;
-  const renewals = rig
-    .requests({ leases: true })
-    .slice(leasesBefore)
-    .filter(({ verb }) => verb === 'patch')
-    .map(({ stageTimestamp }) => Date.parse(stageTimestamp));
-  const leaseGap = Math.max(...renewals.slice(1).map((time, index) => time - renewals[index])) / 1000;
+  const leaseGap = longestLeaseGap(rig, leasesBefore);
   const megabytes = rig.usage().peakMegabytes;
   await rig.stopOperator();
   return { ...cost, megabytes, leaseGap, fetches, duringStart, reconciledByThen };
