@@ -44,6 +44,8 @@ export async function exec(
     method: 'GET',
     path: pathOf(pods, pod, 'exec'),
     query: { container, stderr: true, command },
+    // The server answers 406 to a request for JSON.
+    accept: '*/*',
     upgrade: {
       protocol: 'websocket',
       headers: {
