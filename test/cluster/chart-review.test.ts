@@ -85,7 +85,9 @@ describe.skipIf(!helm)('the chart', () => {
     const older = join(folder, 'older');
     cpSync(chart, older, { recursive: true });
     const released = JSON.parse(readFileSync(join(root, 'test/cluster/upgrade/releases/3f8009b/surface.json'), 'utf8'));
-    const kept = ['soak', 'leaseReaders', ...released.chartValues.map((field) => field.split(/\W/)[1])];
+    // That release also had values that its docs did not show.
+    const unlisted = ['quietPeriod', 'podLabels', 'allowCrossNamespace'];
+    const kept = ['soak', 'leaseReaders', ...unlisted, ...released.chartValues.map((field) => field.split(/\W/)[1])];
     const defaults = Object.entries(parse(readFileSync(join(chart, 'values.yaml'), 'utf8')));
     const values = Object.fromEntries(defaults.filter(([name]) => kept.includes(name) && name !== 'global'));
     delete values.image.digest;
