@@ -33,7 +33,12 @@ export interface Comparison {
 export async function compare(runs: number, measures: (() => Promise<Figures>)[]): Promise<Comparison> {
   const results = measures.map((): Figures[] => []);
   for (let run = 0; run < runs; run++)
-    for (const [index, measure] of measures.entries()) results[index].push(await measure());
+    for (const [index, measure] of measures.entries()) {
+      const figures = await measure();
+      results[index].push(figures);
+      const shown = Object.entries(figures).map(([name, figure]) => `${name} ${Number(figure.toPrecision(3))}`);
+      console.error(`Run ${run + 1} of ${runs}, ${index === 0 ? 'this build' : 'the other'}: ${shown.join(', ')}`);
+    }
   const [ours, released] = results.map((all) =>
     Object.fromEntries(Object.keys(all[0]).map((name) => [name, median(all.map((figures) => figures[name]))])),
   );
