@@ -3,6 +3,18 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
+// An `import` of one of Node's modules reads all its exports, which loads whatever those would load only when used:
+// for node:http that is a whole second HTTP client. `require` leaves them alone.
+const requireBuiltIns = {
+  name: 'require-built-ins',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:/ }, ({ path, kind }) =>
+      kind === 'import-statement' ? { path, namespace: 'built-in', sideEffects: false } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'built-in' }, ({ path }) => ({ contents: `module.exports = require('${path}')` }));
+  },
+};
+
 export async function bundle(outdir, options) {
   rmSync(outdir, { recursive: true, force: true });
   const { metafile } = await build({
@@ -10,6 +22,7 @@ export async function bundle(outdir, options) {
     outdir,
     bundle: true,
     splitting: true,
+    plugins: [requireBuiltIns],
     loader: { '.html': 'text', '.css': 'text' },
     format: 'esm',
     platform: 'node',
