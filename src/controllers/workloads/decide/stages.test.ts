@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planStages } from './stages.ts';
+import { planStages, rankOf } from './stages.ts';
 
 const dueOf = (ranks) => ranks.map((rank, index) => ({ name: `w${String(index).padStart(3, '0')}`, rank }));
 
@@ -13,6 +13,19 @@ test('stages have 1, 4 and 16 workloads, and those that cannot be a trial come l
     [9, false, true],
     [2, false, false],
   ]);
+});
+
+test('a workload whose last trial showed nothing does not go first for that', () => {
+  const rankAfter = (delivery) =>
+    rankOf(
+      { mode: { action: 'restart' } },
+      { replicas: 2, readyReplicas: 2, podsAtRisk: 2 },
+      { sources: {}, delivery: delivery && { stages: { 'configmap/app': { number: 1 } }, ...delivery } },
+      'configmap/app',
+    );
+  expect(rankAfter({ phase: 'Progressing' })).toBeLessThan(rankAfter(undefined));
+  expect(rankAfter({ phase: 'Succeeded', trial: 'skipped' })).toBe(rankAfter(undefined));
+  expect(rankAfter({ phase: 'Failed', trial: 'skipped' })).toBeUndefined();
 });
 
 test('in whatever order workloads begin and pass, each keeps its stage, and none begins before the stage before has passed', () => {

@@ -91,7 +91,7 @@ export function rankOf(
   if (mode.action === 'restart' && (waitsForPerson(phase) || rollout.aborted)) return undefined;
   // A workload that the last change to this source broke, or may have, is the one that needs the next.
   const { delivery, pending } = state;
-  const isOnTrial = delivery?.stages?.[source] !== undefined && delivery.trial !== 'passed';
+  const isOnTrial = delivery?.stages?.[source] !== undefined && delivery.trial === undefined;
   const isRepeated = pending?.history[source] !== undefined && state.sources[source]?.digest === UNDELIVERED.digest;
   if (state.verdicts?.[source]?.bad || isOnTrial || isRepeated) return 0;
   if (readyReplicas < replicas || delivery?.phase === 'Failed') return undefined;
