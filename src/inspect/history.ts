@@ -46,11 +46,14 @@ export async function readHistory(connection: Connection, name: string): Promise
   const dependent = findDependent(name, surveyed, connection.namespace);
   const rollouts = dependent.kind.rollouts?.(dependent.object);
   if (rollouts) return { ...idOf(dependent), deliveries: rollouts, configMaps: [], notes: [...surveyed.notes] };
-  const { deliveries } = dependent.kind.dependentStatus?.(dependent.object, surveyed.view) ?? {};
+  const { deliveries, state, reason } = dependent.kind.dependentStatus?.(dependent.object, surveyed.view) ?? {};
   if (!deliveries)
     throw new ExplainedError(
       `knockon keeps a history only for workloads that have opted in, and for FleetRegistrations; "knockon why ${name}" says more`,
     );
+  // A change that waits, or has failed its check, is no delivery, and so has no row.
+  if (reason && reason !== deliveries.at(-1)?.outcome)
+    surveyed.notes.add(`it is now ${state} (${reason}), which these rows do not show; "knockon why ${name}" says more`);
   return {
     ...idOf(dependent),
     deliveries: deliveries.map(({ copies, ...delivery }) => ({

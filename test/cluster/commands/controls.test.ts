@@ -37,6 +37,7 @@ describe.concurrent('a team', () => {
     });
     await play.setKeys('web', { value: 'new' });
     await reaches(play, 'web', 'Window');
+    expect((await run('history', 'deploy/web')).stderr).toContain('it is now Waiting (Window)');
     expect(await run('deliver', 'deploy', 'web')).toMatchObject({ code: 0, stderr: '' });
     await holding(play, 'web', 'new');
     await reaches(play, 'web', 'Current');
