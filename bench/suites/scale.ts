@@ -6,8 +6,11 @@ import { range, startRig } from '../rig.ts';
 
 const SHARED = { namespace: 'team-0', name: 'shared' };
 const sharing = range(1000).map((index) => 100_000 + 100 * index);
-/** This workload is in the namespace that start-up comes to last. It alone keeps its record from run to run. */
-const LAST = 999;
+/**
+ * These are in the namespace that start-up comes to last, and they alone keep their records from run to run. Each
+ * build changes one of its own, since an older build may not read the record that a newer one writes.
+ */
+const LAST = [999, 899];
 
 /**
  * 1,000 workloads, then 10,000 beside 40,000 small unreferenced Secrets. The last 1,000 of them share one Secret.
@@ -18,7 +21,7 @@ export async function run(options: Options): Promise<void> {
   const compareBy = (measure) =>
     compare(
       options.runs,
-      buildsOf(options).map((binary) => () => measure(rig, binary)),
+      buildsOf(options).map((binary, build) => () => measure(rig, binary, LAST[build])),
     );
   try {
     await rig.addWorkloads(range(1000));
@@ -88,12 +91,12 @@ async function measureSmall(rig, binary: string) {
   return figures;
 }
 
-async function measureLarge(rig, binary: string) {
-  await rig.removeRecords([...range(9000), ...sharing].filter((index) => index !== LAST));
+async function measureLarge(rig, binary: string, last: number) {
+  await rig.removeRecords([...range(9000), ...sharing].filter((index) => !LAST.includes(index)));
   const leasesBefore = rig.requests({ leases: true }).length;
   await rig.startOperator({ binary });
   await rig.untilLeading();
-  const [duringStart] = await rig.timeSingles([LAST], false);
+  const [duringStart] = await rig.timeSingles([last], false);
   const reconciledByThen = await rig.metric('knockon_passes_total{kind="Deployment",result="success"}');
   await rig.calm();
   const cost = await costOfChanges(rig);
