@@ -44,7 +44,7 @@ export async function run(): Promise<void> {
     await addWebhook(cluster, 'knockon', address, ...range(100).map((index) => nameOf(index).namespace));
     await rig.startOperator({ args });
     const labels = { matchExpressions: [{ key: 'knockon.dev/copy-for', operator: 'Exists' }] };
-    await until(async () => (await client.list(configMaps, { labels })).length >= 2 * WORKLOADS, {
+    await until(async () => (await client.list(configMaps, { labels })).length >= WORKLOADS, {
       interval: 3000,
       timeout: 600_000,
     });
