@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { knockon } from '../test/support/programs.ts';
-import { median, type Row } from './report.ts';
+import { median, type Row, show } from './report.ts';
 
 export interface Options {
   /** The command of another operator. */
@@ -36,7 +36,7 @@ export async function compare(runs: number, measures: (() => Promise<Figures>)[]
     for (const [index, measure] of measures.entries()) {
       const figures = await measure();
       results[index].push(figures);
-      const shown = Object.entries(figures).map(([name, figure]) => `${name} ${Number(figure.toPrecision(3))}`);
+      const shown = Object.entries(figures).map(([name, figure]) => `${name} ${show(figure)}`);
       console.error(`Run ${run + 1} of ${runs}, ${index === 0 ? 'this build' : 'the other'}: ${shown.join(', ')}`);
     }
   const [ours, released] = results.map((all) =>

@@ -5,7 +5,7 @@ export function median(values: number[]): number {
 /** A measure, its value, perhaps the most that it may be, and perhaps the release's value. */
 export type Row = [measure: string, value: number, atMost?: number, release?: number];
 
-const show = (value?: number) =>
+export const show = (value?: number) =>
   value === undefined ? '' : Number(value.toFixed(value >= 100 ? 0 : value >= 10 ? 1 : 2));
 
 /** Prints a Markdown table. A missed target makes the benchmark exit 1. A target that is NaN rests on an absent release. */
