@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
+import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
 
 const SUITES = ['reference', 'growth', 'pinning', 'pods', 'fleet', 'gateways', 'plan', 'status', 'scale', 'churn'];
@@ -21,8 +22,11 @@ if (chosen.some((name) => !SUITES.includes(name))) {
 
 for (const name of chosen) {
   if (name === 'pods' && !process.env.ONE_NODE_DIR) {
+    // The test image cannot be made from conda-forge's Node, so this suite gets the one that ran npm.
+    const PATH = `${dirname(process.env.npm_node_execpath ?? process.execPath)}:${process.env.PATH}`;
     const { status } = spawnSync('test/pods/one-node', ['with', 'npx', 'tsx', 'bench/main.ts', '--suite', 'pods'], {
       stdio: 'inherit',
+      env: { ...process.env, PATH },
     });
     if (status !== 0) process.exitCode = 1;
     continue;
